@@ -1,0 +1,119 @@
+"""What a splitter hands to a route: folds that each divide any block of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from dvalid.arrays import Ints
+from dvalid.block import Block
+
+
+class Fold(Protocol):
+    """One division into training and test rows."""
+
+    @property
+    def repeat(self) -> int:
+        """Which repeat it is part of. No row is tested twice within one."""
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of training and test rows."""
+
+    @property
+    def order(self) -> Ints | None:
+        """How to rearrange the training rows, if they are not wanted in row order."""
+
+    def divide(self, block: Block) -> tuple[Ints, Ints]:
+        """Return the positions of a block's training rows and of its test rows."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """All the folds of a study."""
+
+    folds: Sequence[Fold]
+    fingerprint: str
+    leaves_one_out: bool = False  # There are as many folds as rows or groups.
+    rowwise: bool = False  # Each fold tests one row, so a fold has no score of its own.
+
+
+class Partition(Protocol):
+    """Gives each row the number of a part."""
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows there are."""
+
+    def size(self, part: int) -> int:
+        """Return how many rows a part has."""
+
+    def parts(self, block: Block) -> Ints:
+        """Return the part of each row of a block."""
+
+
+@dataclass(frozen=True)
+class PartFold:
+    """Tests one part of a partition and trains on the others."""
+
+    partition: Partition
+    part: int
+    repeat: int = 0
+    order = None
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of training and test rows."""
+        n_test = self.partition.size(self.part)
+        return self.partition.n_rows - n_test, n_test
+
+    def divide(self, block: Block) -> tuple[Ints, Ints]:
+        """Return the positions of a block's training rows and of its test rows."""
+        tested = self.partition.parts(block) == self.part
+        return np.flatnonzero(~tested), np.flatnonzero(tested)
+
+
+@dataclass(frozen=True)
+class EveryPart(Sequence[Fold]):
+    """The folds that test each part in turn, made on demand."""
+
+    partition: Partition
+    n_parts: int
+
+    def __len__(self) -> int:
+        return self.n_parts
+
+    def __getitem__(self, part: int) -> Fold:  # type: ignore[override]
+        return PartFold(self.partition, range(self.n_parts)[part])
+
+
+@dataclass(frozen=True)
+class InsideFold:
+    """Trains and tests on all rows."""
+
+    n_rows: int
+    repeat = 0
+    order = None
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of training and test rows."""
+        return self.n_rows, self.n_rows
+
+    def divide(self, block: Block) -> tuple[Ints, Ints]:
+        """Return all positions, twice."""
+        return np.arange(len(block)), np.arange(len(block))
+
+
+@dataclass(frozen=True)
+class OnePart:
+    """Selects one part of a partition: a view of a dataset is a chain of these."""
+
+    partition: Partition
+    part: int
+    fingerprint: str
+
+    def pick(self, block: Block) -> Ints:
+        """Return the positions of a block's rows that are in the part."""
+        return np.flatnonzero(self.partition.parts(block) == self.part)
