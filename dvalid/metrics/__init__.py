@@ -1,0 +1,1 @@
+"""Metrics as mergeable states. Pure NumPy on blocks of rows."""

@@ -1,0 +1,194 @@
+"""Users' functions and scikit-learn's scorers, which need all predictions in one place."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from dvalid.arrays import Array
+from dvalid.errors import InputError, one_of
+from dvalid.metrics.protocol import METHODS, MergeableMetric, Predictions
+from dvalid.target import Target
+
+_RANKING = ("roc_auc_score", "average_precision_score")
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The predictions themselves."""
+
+    parts: tuple[Predictions, ...]
+
+    @classmethod
+    def summarise(cls, predictions: Predictions) -> Self:
+        """Keep one block."""
+        return cls((predictions,))
+
+    def merge(self, other: Self) -> Self:
+        """Keep both."""
+        return type(self)(self.parts + other.parts)
+
+    @cached_property
+    def whole(self) -> Predictions:
+        """All rows, in row order."""
+        joined = Predictions.join(self.parts)
+        return joined.take(np.argsort(joined.rows, kind="stable"))
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric from any `function(y_true, y_pred)`.
+
+    It is called on all held-out predictions at once, which takes memory for every row. On weighted
+    data it must accept `sample_weight`.
+
+    Parameters
+    ----------
+    name : str
+    function : callable
+    greater_is_better : bool
+    needs : {"predict", "predict_proba", "decision_function"}
+        The model's method that gives `y_pred`. With two classes, the last two give the positive
+        class's column alone.
+
+    Examples
+    --------
+    >>> from sklearn.metrics import max_error
+    >>> Metric("worst", max_error, greater_is_better=False).name
+    'worst'
+    """
+
+    name: str
+    function: Callable[..., float]
+    _: KW_ONLY
+    greater_is_better: bool
+    needs: str = "predict"
+
+    def __post_init__(self) -> None:
+        one_of("needs", self.needs, *METHODS)
+        one_of("greater_is_better", self.greater_is_better, True, False)
+
+    def mergeable(self, weighted: bool) -> MergeableMetric:
+        """Return it in the form of the built-in metrics."""
+        if weighted and not _takes_weights(self.function):
+            raise _unweighted(self.name)
+        return MergeableMetric(
+            self.name,
+            Gathered,
+            self._finish,
+            greater_is_better=self.greater_is_better,
+            needs=(self.needs,),
+            pooled=not any(name in repr(self.function) for name in _RANKING),
+        )
+
+    def _finish(self, state: Gathered) -> float:
+        p = state.whole
+        output = p.outputs[self.needs]
+        if self.needs == "predict":
+            output = p.target.decode(output)
+        elif p.target.n_classes == 2:
+            output = output[:, p.target.positive]
+        return float(self.function(p.target.decode(p.observed), output, **_weights(p)))
+
+
+def is_scorer(candidate: Any) -> bool:
+    """Return whether `make_scorer` or `get_scorer` made an object."""
+    return type(candidate).__module__.startswith("sklearn.metrics.") and callable(candidate)
+
+
+def from_scorer(scorer: Any, name: str | None, target: Target, weighted: bool) -> MergeableMetric:
+    """Return a scikit-learn scorer as a metric, sign and all."""
+    description = repr(scorer)
+    if name is None:
+        name = description.removeprefix("make_scorer(").split(",")[0].rstrip(")")
+        name = f"neg_{name}" if "greater_is_better=False" in description else name
+    if weighted and "sample_weight" not in scorer.get_metadata_routing().score.requests:
+        raise _unweighted(name)
+    return MergeableMetric(
+        name,
+        Gathered,
+        partial(_replay, scorer),
+        greater_is_better=True,
+        needs=_needs(scorer, target),
+        pooled=not any(name in description for name in _RANKING),
+    )
+
+
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    return "sample_weight" in inspect.signature(function).parameters
+
+
+def _unweighted(name: str) -> InputError:
+    return InputError(
+        f"The metric {name!r} does not take sample_weight, and the data has weights. "
+        "Give its function that parameter, or leave the weights out of the dataset."
+    )
+
+
+def _weights(p: Predictions) -> dict[str, Any]:
+    return {} if p.weights is None else {"sample_weight": p.weights}
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    pass
+
+
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    pass
+
+
+class _AskedFor(Exception):
+    pass
+
+
+def _stand_in(target: Target, answers: dict[str, Array | None]) -> Any:
+    """An estimator that gives stored answers, so that a scorer can score pooled predictions."""
+
+    def method(name: str) -> Callable[[Any], Array]:
+        def answer(X: Any) -> Array:
+            if (stored := answers[name]) is None:
+                raise _AskedFor(name)
+            return stored
+
+        answer.__name__ = name
+        return answer
+
+    model = _Regressor() if target.classes is None else _Classifier()
+    vars(model).update({name: method(name) for name in answers}, classes_=target.classes)
+    return model
+
+
+def _needs(scorer: Any, target: Target) -> tuple[str, ...]:
+    """Find the methods that a scorer would use, by withdrawing each one that it asks for."""
+    needs: list[str] = []
+    while True:
+        offered: dict[str, Array | None] = {m: None for m in METHODS if m not in needs}
+        try:
+            scorer(_stand_in(target, offered), np.zeros((1, 1)), np.zeros(1))
+        except _AskedFor as asked:
+            needs.append(asked.args[0])
+            continue
+        except AttributeError:
+            pass
+        except ValueError as error:
+            raise InputError(
+                f"{scorer!r} does not suit this target: {error} Choose another metric."
+            ) from None
+        return tuple(needs)
+
+
+def _replay(scorer: Any, state: Gathered) -> float:
+    p = state.whole
+    answers: dict[str, Array | None] = dict(p.outputs)
+    if "predict" in answers:
+        answers["predict"] = p.target.decode(p.outputs["predict"])
+    if "decision_function" in answers and p.target.n_classes == 2:
+        answers["decision_function"] = p.outputs["decision_function"][:, 1]
+    X = np.empty((len(p.rows), 0))
+    return float(
+        scorer(_stand_in(p.target, answers), X, p.target.decode(p.observed), **_weights(p))
+    )

@@ -1,0 +1,132 @@
+"""What a metric is: summarise a block, merge two states, finish."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+
+from dvalid.arrays import Array, Floats, Ints
+from dvalid.block import join
+from dvalid.target import Target
+
+METHODS = ("predict", "predict_proba", "decision_function")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's outputs on some rows, beside the truth.
+
+    Attributes
+    ----------
+    target : Target
+        Has `classes` (None for regression) and `positive`, the position of the positive class.
+    rows : array of int
+        The source's row numbers.
+    observed : array
+        Positions in `target.classes`, or float64 of shape (rows, targets).
+    outputs : mapping of method name to array
+        "predict" is like `observed`. The others have one column for each of `target.classes`.
+    weights : array of float, or None
+    """
+
+    target: Target
+    rows: Ints
+    observed: Array
+    outputs: Mapping[str, Array]
+    weights: Floats | None = None
+
+    @property
+    def weight(self) -> float:
+        """The total weight."""
+        return len(self.rows) if self.weights is None else float(self.weights.sum())
+
+    def total(self, values: Floats) -> Any:
+        """Return the weighted sum of values over the rows."""
+        if self.weights is None:
+            return values.sum(axis=0)
+        return np.einsum("i,i...", self.weights, values)
+
+    def take(self, positions: Ints) -> Self:
+        """Return some of the rows."""
+        outputs = {method: values[positions] for method, values in self.outputs.items()}
+        weights = None if self.weights is None else self.weights[positions]
+        return type(self)(
+            self.target, self.rows[positions], self.observed[positions], outputs, weights
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of several as one."""
+        first = parts[0]
+        return cls(
+            first.target,
+            join([part.rows for part in parts]),
+            join([part.observed for part in parts]),
+            {method: join([part.outputs[method] for part in parts]) for method in first.outputs},
+            join([part.weights for part in parts]),
+        )
+
+
+class MetricState(Protocol):
+    """A small summary of some rows. Neither their division nor the order of merging may matter."""
+
+    @classmethod
+    def summarise(cls, predictions: Predictions) -> Self:
+        """Return the state of one block, which has at least one row."""
+
+    def merge(self, other: Self) -> Self:
+        """Return the state of both sets of rows."""
+
+
+@dataclass(frozen=True)
+class MergeableMetric:
+    """A metric that streams, so that it works on data of any size.
+
+    Parameters
+    ----------
+    name : str
+    state : type that follows `MetricState`
+        Metrics that name the same type share one state.
+    finish : callable
+        Takes the merged state and returns the value, or NaN where it is undefined.
+    greater_is_better : bool
+    needs : tuple of str
+        The model's methods that would serve, the preferred one first.
+    applies_to : {"classes", "regression", "any"}
+    pooled : bool
+        Whether to compute it once over all folds. If not, it is the mean over the folds.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> @dataclass
+    ... class Worst:
+    ...     error: float
+    ...     @classmethod
+    ...     def summarise(cls, p):
+    ...         return cls(abs(p.observed - p.outputs["predict"]).max())
+    ...     def merge(self, other):
+    ...         return Worst(max(self.error, other.error))
+    >>> MergeableMetric("worst", Worst, lambda state: state.error, greater_is_better=False).name
+    'worst'
+    """
+
+    name: str
+    state: type[MetricState]
+    finish: Callable[[Any], float]
+    _: KW_ONLY
+    greater_is_better: bool
+    needs: tuple[str, ...] = ("predict",)
+    applies_to: Literal["classes", "regression", "any"] = "any"
+    pooled: bool = True
+
+
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """Divide, with NaN where the denominator is zero."""
+    return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+def over_classes(values: Floats, positive: int) -> float:
+    """Return the positive class's value if there are two classes, else the macro average."""
+    return float(values[positive] if len(values) == 2 else values.sum() / len(values))

@@ -1,0 +1,128 @@
+"""Metrics of how well scores order the rows, each class against the rest.
+
+They are exact up to `MAX_SCORES` distinct scores for a class. Past that, scores lose low bits
+until they fit. The grids nest, so the outcome does not depend on the order of merging.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from dvalid.arrays import Floats, Ints
+from dvalid.metrics.protocol import MergeableMetric, Predictions, ratio
+
+MAX_SCORES = 2**20
+_NEEDS = ("predict_proba", "decision_function")
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The weights of positives and negatives at each distinct score, lowest score first."""
+
+    keys: Ints
+    positives: Floats
+    negatives: Floats
+    lost_bits: int
+
+    @classmethod
+    def of(cls, keys: Ints, positives: Floats, negatives: Floats, lost_bits: int) -> Self:
+        """Sort entries and add up those with equal keys."""
+        order = np.argsort(keys)
+        keys = keys[order]
+        # Neighbours stay distinct for as long as their highest differing bit is kept.
+        differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
+        if np.count_nonzero(differences) >= MAX_SCORES:
+            shift = int(np.partition(differences, -MAX_SCORES)[-MAX_SCORES]).bit_length()
+            keys, lost_bits = keys >> shift, lost_bits + shift
+        starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+        sums = (np.add.reduceat(values[order], starts) for values in (positives, negatives))
+        return cls(keys[starts], *sums, lost_bits)  # type: ignore[call-arg, arg-type]
+
+    def merge(self, other: Self) -> Self:
+        lost = max(self.lost_bits, other.lost_bits)
+        return self.of(
+            np.concatenate([run.keys >> (lost - run.lost_bits) for run in (self, other)]),
+            np.concatenate([self.positives, other.positives]),
+            np.concatenate([self.negatives, other.negatives]),
+            lost,
+        )
+
+    def roc_auc(self) -> float:
+        below = np.cumsum(self.negatives) - self.negatives / 2
+        return self._per_pair(self.positives * below)
+
+    def average_precision(self) -> float:
+        if not self.negatives.any():
+            return np.nan
+        hits, taken = self._from_top()
+        return float(ratio(np.nansum(self.positives * ratio(hits, taken)), hits[0]))
+
+    def error_bound(self) -> float:
+        """How far either metric can be from exact, whatever the order within each cell."""
+        if not self.lost_bits:
+            return 0.0
+        hits, taken = self._from_top()
+        best = ratio(hits, taken - self.negatives)
+        worst = ratio(hits - self.positives, taken - self.positives)
+        precision = ratio(np.nansum(self.positives * (best - np.nan_to_num(worst))), hits[0])
+        return float(np.fmax(self._per_pair(self.positives * self.negatives) / 2, precision))
+
+    def _from_top(self) -> tuple[Floats, Floats]:
+        hits = np.cumsum(self.positives[::-1])[::-1]
+        return hits, hits + np.cumsum(self.negatives[::-1])[::-1]
+
+    def _per_pair(self, weights: Floats) -> float:
+        return float(ratio(weights.sum(), self.positives.sum() * self.negatives.sum()))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One sorted run for the positive class, or one for each of more than two classes."""
+
+    runs: tuple[_Run, ...]
+
+    @classmethod
+    def summarise(cls, p: Predictions) -> Self:
+        """Sort one block."""
+        scores = next(p.outputs[method] for method in _NEEDS if method in p.outputs)
+        weights = np.ones(len(scores)) if p.weights is None else p.weights
+        runs = []
+        for column in (
+            [p.target.positive % 2] if p.target.n_classes == 2 else range(scores.shape[1])
+        ):
+            positives = weights * (p.observed == column)
+            runs.append(_Run.of(_keys(scores[:, column]), positives, weights - positives, 0))
+        return cls(tuple(runs))
+
+    def merge(self, other: Self) -> Self:
+        """Merge the runs of each class."""
+        return type(self)(tuple(a.merge(b) for a, b in zip(self.runs, other.runs, strict=True)))
+
+    def roc_auc(self) -> float:
+        """Return the area under the ROC curve."""
+        return float(np.mean([run.roc_auc() for run in self.runs]))
+
+    def average_precision(self) -> float:
+        """Return the mean, over the positives, of the precision at their score."""
+        return float(np.mean([run.average_precision() for run in self.runs]))
+
+    def error_bound(self) -> float:
+        """Return the most that rounding the scores can have moved either metric."""
+        return float(np.nan_to_num(np.mean([run.error_bound() for run in self.runs])))
+
+
+def _keys(scores: Floats) -> Ints:
+    """Integers in the same order as the floats."""
+    bits = (scores + 0.0).view(np.int64)
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+
+
+_metric = partial(
+    MergeableMetric, greater_is_better=True, needs=_NEEDS, applies_to="classes", pooled=False
+)
+METRICS = (
+    _metric("roc_auc", Ranking, Ranking.roc_auc),
+    _metric("average_precision", Ranking, Ranking.average_precision),
+)

@@ -1,0 +1,73 @@
+"""Metrics of predicted numbers. With several targets, each is the mean over the targets."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from dvalid.arrays import Floats
+from dvalid.metrics.protocol import MergeableMetric, Predictions, ratio
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Per target, the weighted sums of errors and the centred moments of what was observed."""
+
+    weight: float
+    squared: Floats
+    absolute: Floats
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def summarise(cls, p: Predictions) -> Self:
+        """Sum one block."""
+        weight = p.weight
+        work = p.observed - p.outputs["predict"]
+        absolute = p.total(np.abs(work, out=work))
+        squared = p.total(np.square(work, out=work))
+        # Measured from one of its values, a constant target has a spread of exactly zero.
+        pivot = p.observed[0 if p.weights is None else p.weights.argmax()]
+        shift = p.total(np.subtract(p.observed, pivot, out=work)) / (weight or 1)
+        work -= shift
+        return cls(weight, squared, absolute, pivot + shift, p.total(np.square(work, out=work)))
+
+    def merge(self, other: Self) -> Self:
+        """Add two sets of sums, moving the moments to their common mean."""
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        return type(self)(
+            weight,
+            self.squared + other.squared,
+            self.absolute + other.absolute,
+            self.mean + gap * share,
+            self.spread + other.spread + gap**2 * self.weight * share,
+        )
+
+
+def _mse(s: Residuals) -> float:
+    return float(ratio(s.squared, s.weight).mean())
+
+
+def _rmse(s: Residuals) -> float:
+    return float(np.sqrt(ratio(s.squared, s.weight)).mean())
+
+
+def _mae(s: Residuals) -> float:
+    return float(ratio(s.absolute, s.weight).mean())
+
+
+def _r2(s: Residuals) -> float:
+    return float(1 - ratio(s.squared, s.spread).mean())
+
+
+_metric = partial(MergeableMetric, applies_to="regression")
+METRICS = (
+    _metric("mse", Residuals, _mse, greater_is_better=False),
+    _metric("rmse", Residuals, _rmse, greater_is_better=False),
+    _metric("mae", Residuals, _mae, greater_is_better=False),
+    _metric("r2", Residuals, _r2, greater_is_better=True),
+)

@@ -1,0 +1,158 @@
+"""The metrics of one study, computed together from shared states."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from dvalid.arrays import Floats
+from dvalid.errors import InputError
+from dvalid.metrics import classes, probabilities, ranking, regression
+from dvalid.metrics.foreign import Metric, from_scorer, is_scorer
+from dvalid.metrics.protocol import MergeableMetric, MetricState, Predictions, ratio
+from dvalid.target import Target
+
+BUILT_IN = {
+    metric.name: metric
+    for module in (classes, probabilities, ranking, regression)
+    for metric in module.METRICS
+}
+_CLASS_DEFAULTS = ("error", "accuracy", "kappa", "precision", "recall", "false_positive_rate")
+_REGRESSION_DEFAULTS = ("mse", "rmse", "mae", "r2")
+
+States: TypeAlias = tuple[Any, ...]
+"""One state for each of a scoring's kinds; empty for no rows."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Some metrics, and the kinds of state that they need."""
+
+    target: Target
+    metrics: tuple[MergeableMetric, ...]
+    kinds: tuple[type[MetricState], ...]
+
+    @classmethod
+    def of(cls, metrics: Any, target: Target, weighted: bool, *, confusion: bool) -> Self:
+        """Resolve a `metrics=` argument."""
+        if metrics is None:
+            metrics = _CLASS_DEFAULTS if target.n_classes else _REGRESSION_DEFAULTS
+        if isinstance(metrics, str) or not isinstance(metrics, Iterable):
+            metrics = [metrics]
+        named = metrics.items() if isinstance(metrics, Mapping) else [(None, m) for m in metrics]
+        resolved = tuple(_resolve(metric, name, target, weighted) for name, metric in named)
+        names = [metric.name for metric in resolved]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"The metrics are {names}. Pass one or more, each with its own name.")
+        kinds = [metric.state for metric in resolved]
+        if confusion and target.n_classes:
+            kinds.append(classes.Confusion)
+        return cls(target, resolved, tuple(dict.fromkeys(kinds)))
+
+    def methods(self, model: Any) -> tuple[str, ...]:
+        """Return the methods of a model that the metrics call for."""
+        methods = ["predict"]
+        for metric in self.metrics:
+            offered = [method for method in metric.needs if hasattr(model, method)]
+            if not offered:
+                raise InputError(
+                    f"The metric {metric.name!r} needs {' or '.join(metric.needs)}, which "
+                    f"{type(model).__name__} lacks. Choose another metric, or a model that has it."
+                )
+            methods.append(offered[0])
+        return tuple(dict.fromkeys(methods))
+
+    def summarise(self, predictions: Predictions) -> States:
+        """Return the states of one block."""
+        if not len(predictions.rows):
+            return ()
+        return tuple(kind.summarise(predictions) for kind in self.kinds)
+
+    def finish(self, states: States, *, whole: bool = True) -> Floats:
+        """Return each metric's value.
+
+        A user's function that rejects its input is an error if these are the `whole` study's
+        predictions. On one fold, which may lack a class, the value is just undefined.
+        """
+        values = np.full(len(self.metrics), np.nan)
+        for i, metric in enumerate(self.metrics if states else ()):
+            try:
+                values[i] = metric.finish(self.state(states, metric.state))
+            except ValueError as error:
+                if whole:
+                    raise InputError(
+                        f"The metric {metric.name!r} failed: {error} Change it, or choose another."
+                    ) from error
+        return values
+
+    def state(self, states: States, kind: type[MetricState]) -> Any:
+        """Return the state of one kind, or None if it is not kept."""
+        return states[self.kinds.index(kind)] if states and kind in self.kinds else None
+
+    def error_bound(self, states: States) -> float:
+        """Return how far the ranking metrics can be from exact."""
+        state = self.state(states, ranking.Ranking)
+        return state.error_bound() if state else 0.0
+
+    def for_pooling(self, states: States) -> States:
+        """Drop the states, which can be large, that no pooled metric needs."""
+        pooled = {metric.state for metric in self.metrics if metric.pooled} | {classes.Confusion}
+        return tuple(s if k in pooled else None for k, s in zip(self.kinds, states, strict=False))
+
+    def pool(self, states: States, fold_scores: Floats) -> Floats:
+        """Return one repeat's score: pooled, or for a ranking the mean over the folds with a value."""
+        pooled = np.array([metric.pooled for metric in self.metrics])
+        defined = ~np.isnan(fold_scores)
+        values = ratio(np.nansum(fold_scores, axis=0), defined.sum(axis=0))
+        only = replace(self, metrics=tuple(metric for metric in self.metrics if metric.pooled))
+        values[pooled] = only.finish(states)
+        return values  # type: ignore[no-any-return]
+
+
+def merge(parts: Iterable[States]) -> States:
+    """Return the states of all the parts' rows."""
+    return reduce(_merge_two, parts, ())
+
+
+def _merge_two(first: States, second: States) -> States:
+    if not (first and second):
+        return first or second
+    return tuple(None if a is None else a.merge(b) for a, b in zip(first, second, strict=True))
+
+
+def _resolve(metric: Any, name: str | None, target: Target, weighted: bool) -> MergeableMetric:
+    if isinstance(metric, str):
+        name = name or metric
+        metric = BUILT_IN.get(metric) or _named_scorer(metric)
+    if is_scorer(metric):
+        return from_scorer(metric, name, target, weighted)
+    if isinstance(metric, Metric):
+        metric = metric.mergeable(weighted)
+    if not isinstance(metric, MergeableMetric):
+        raise InputError(
+            f"{metric!r} is not a metric: nothing says whether greater is better. Pass a name, "
+            "a scikit-learn scorer, or dv.Metric(name, function, greater_is_better=...)."
+        )
+    kind = "classes" if target.n_classes else "regression"
+    if metric.applies_to not in (kind, "any"):
+        suitable = ", ".join(m.name for m in BUILT_IN.values() if m.applies_to == kind)
+        raise InputError(
+            f"The metric {metric.name!r} is for {metric.applies_to}, but the model is for {kind}. "
+            f"Choose from {suitable}."
+        )
+    return replace(metric, name=name or metric.name)
+
+
+def _named_scorer(name: str) -> Any:
+    if name in get_scorer_names():
+        return get_scorer(name)
+    close = difflib.get_close_matches(name.lower(), [*BUILT_IN, *get_scorer_names()], n=1)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    raise InputError(
+        f"The metric {name!r} is unknown. {hint}Choose from {', '.join(BUILT_IN)}, "
+        "or the names of scikit-learn's scorers."
+    )
