@@ -1,0 +1,1 @@
+"""Bagged trees on binned rows, in NumPy and Numba."""

@@ -1,0 +1,114 @@
+"""A grown tree, and the votes that it casts on binned rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numba import types
+
+from dvalid.arrays import Array, Floats, Ints
+from dvalid.trees.native import advance, kernel, pointers, reads, writes
+from dvalid.trees.rules import RULE_BYTES, THRESHOLD_RULES, goes_right
+
+_STAY = np.zeros((1, RULE_BYTES), np.uint8)  # The rule that keeps a row in its leaf.
+_TILE = 256  # Rows that descend together; their codes and places stay in the nearest caches.
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A tree as plain arrays.
+
+    A row of `nodes` is (feature, rule, left child), the right child following the left; or, for
+    leaf k, (0, ~k, itself). From `leaf_starts[k]` on, `leaf_columns` and `leaf_values` list the
+    share of each class that is present, or the mean of each target. `gains` is the fall in weighted
+    impurity, per feature.
+    """
+
+    nodes: Array
+    subsets: Array
+    leaf_starts: Ints
+    leaf_columns: Array
+    leaf_values: Floats
+    gains: Floats
+
+    @classmethod
+    def constant(cls, value: Floats, n_features: int) -> Self:
+        """Return the tree of one leaf."""
+        return cls(
+            nodes=np.array([[0, ~0, 0]], np.int32),
+            subsets=np.empty((0, RULE_BYTES), np.uint8),
+            leaf_starts=np.array([0, len(value)]),
+            leaf_columns=np.arange(len(value), dtype=np.int32),
+            leaf_values=value,
+            gains=np.zeros(n_features),
+        )
+
+    def leaves(self, codes: Array, rows: Ints) -> Array:
+        """Return the leaf that each of the listed rows ends in."""
+        leaves = np.empty(len(rows), np.int32)
+        rules = np.concatenate([THRESHOLD_RULES, self.subsets, _STAY])
+        _descend(self.nodes, rules, codes, rows, leaves, np.empty((3, _TILE + 8), np.int64))
+        return leaves
+
+    def vote(self, leaves: Array, rows: Ints, weight: float, votes: Floats) -> None:
+        """Add the weighted value of each leaf to its row of `votes`."""
+        _vote(self.leaf_starts, self.leaf_columns, self.leaf_values, leaves, rows, weight, votes)
+
+
+@kernel(
+    reads(types.int32, 2),
+    reads(types.uint8, 2),
+    reads(types.uint8, 2),
+    reads(types.int64),
+    writes(types.int32),
+    writes(types.int64, 2),
+)
+def _descend(
+    nodes: Array, rules: Array, codes: Array, rows: Ints, leaves: Array, tile: Ints
+) -> None:
+    """Take a tile of rows down one level at a time, so that their waits for memory overlap."""
+    n_features, stay = codes.shape[1], len(rules) - 1
+    node_at, rule_at, code_at, leaf_at, place, offset, position = pointers(
+        (nodes, rules, codes, leaves, tile[0], tile[1], tile[2])
+    )
+    for first in range(0, len(rows), _TILE):
+        n = min(_TILE, len(rows) - first)
+        for i in range(n):
+            place[i], offset[i], position[i] = 0, rows[first + i] * n_features, first + i
+        while n:
+            for _ in range(4):
+                for i in range(n):
+                    node = advance(node_at, 3 * place[i])
+                    rule = min(node[1] & 0xFFFFFFFF, stay)
+                    place[i] = node[2] + goes_right(rule_at, rule, code_at[offset[i] + node[0]])
+            remaining = 0
+            for i in range(n):
+                rule = node_at[3 * place[i] + 1]
+                leaf_at[position[i]] = ~rule
+                place[remaining], offset[remaining] = place[i], offset[i]
+                position[remaining] = position[i]
+                remaining += rule >= 0
+            n = remaining
+
+
+@kernel(
+    reads(types.int64),
+    reads(types.int32),
+    reads(types.float64),
+    reads(types.int32),
+    reads(types.int64),
+    types.float64,
+    writes(types.float64, 2),
+)
+def _vote(
+    starts: Ints,
+    columns: Array,
+    values: Floats,
+    leaves: Array,
+    rows: Ints,
+    weight: float,
+    votes: Floats,
+) -> None:
+    for i in range(len(rows)):
+        for entry in range(starts[leaves[i]], starts[leaves[i] + 1]):
+            votes[rows[i], columns[entry]] += weight * values[entry]
