@@ -1,0 +1,138 @@
+"""One zarr array as a column: every chunk accounted for, and CF attributes decoded."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+import zarr
+from zarr.abc.store import Store
+from zarr.storage import StorePath
+
+from dvalid.arrays import Array, Ints
+from dvalid.data.columns import dense_row_bytes
+from dvalid.data.stores import StrictStore, as_store, listing, shown
+from dvalid.errors import DvalidError, InputError, StoreError
+from dvalid.fingerprint import fingerprint
+
+_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+_CF = (*_PACKING, "_FillValue", "missing_value", "dtype")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ZarrColumn:
+    """A zarr array, read strictly."""
+
+    array: Any
+    store: Store
+    encoding: dict[str, Any]
+    digest: str
+    n_filled: int
+
+    @classmethod
+    def open(cls, array: Any, missing_chunks: Any) -> Self:
+        """Check an array's chunks against the store's listing. No chunk is read."""
+        store, name = as_store(array.store), array.basename or "the array"
+        present = listing(store, array.path)
+        absent = [key for key in _chunk_keys(array) if key not in present]
+        if absent and not _accepts(missing_chunks, name):
+            accepting = repr([name] if array.basename else "fill")
+            raise StoreError(
+                f"The array {name!r} of {shown(store)} lacks {len(absent)} of its chunks, the first "
+                f"being {absent[0]}. Either data was lost, or the writer left out chunks that hold "
+                f"only the fill value, {array.fill_value}. If so, pass missing_chunks={accepting}."
+            )
+        strict = StorePath(StrictStore(store, frozenset(absent)), array.path)
+        reader = zarr.Array(zarr.AsyncArray(array.metadata, strict))
+        return cls(
+            reader, store, _encoding(array), fingerprint(sorted(present.items())), len(absent)
+        )
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape[1:])
+
+    @property
+    def row_bytes(self) -> int:
+        return dense_row_bytes(self.row_shape)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.array.shape[0])
+
+    @property
+    def edges(self) -> Ints:
+        return np.arange(0, self.n_rows, self.array.chunks[0])
+
+    def read(self, start: int, stop: int) -> Array:
+        try:
+            values = self.array[start:stop]
+        except (DvalidError, MemoryError):
+            raise
+        except Exception as error:
+            raise StoreError(
+                f"Rows {start} to {stop} of {self.array.path!r} in {shown(self.store)} cannot be "
+                f"read: {error!r}. If the store is damaged, restore it or write it again."
+            ) from error
+        if values.dtype.kind == "T":
+            values = values.astype(object)
+        if not self.encoding:
+            return values  # type: ignore[no-any-return]
+        packed = xr.Dataset({"values": (("row", "column")[: values.ndim], values, self.encoding)})
+        return xr.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
+
+    def fingerprint(self) -> str:
+        """Return the digest of the listing, refusing an array that changed after it was opened."""
+        if fingerprint(sorted(listing(self.store, self.array.path).items())) != self.digest:
+            raise StoreError(
+                f"The array {self.array.path!r} of {shown(self.store)} has changed since it was "
+                "opened: a chunk was rewritten, added or lost. Open the dataset again."
+            )
+        return self.digest
+
+
+def dimensions(array: Any) -> tuple[str, ...]:
+    """Return the names that xarray gave to an array's dimensions, if it did."""
+    names = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
+    return tuple(names) if names and all(names) else ()
+
+
+def _chunk_keys(array: Any) -> list[str]:
+    grid = [
+        -(-size // step)
+        for size, step in zip(array.shape, array.shards or array.chunks, strict=True)
+    ]
+    prefix = f"{array.path}/" if array.path else ""
+    return [prefix + array.metadata.encode_chunk_key(place) for place in np.ndindex(*grid)]
+
+
+def _accepts(missing_chunks: Any, name: str) -> bool:
+    if isinstance(missing_chunks, str):
+        return missing_chunks in ("fill", name)
+    if not isinstance(missing_chunks, list | tuple | set | frozenset):
+        raise InputError(
+            f"missing_chunks={missing_chunks!r} is not allowed. Pass 'error', 'fill' or array names."
+        )
+    return name in missing_chunks
+
+
+def _encoding(array: Any) -> dict[str, Any]:
+    """Return the CF attributes that are really there."""
+    encoding = {name: array.attrs[name] for name in _CF if name in array.attrs}
+    if encoding.get("dtype") != "bool":
+        encoding.pop("dtype", None)
+    if " since " in str(array.attrs.get("units")) and array.ndim == 1:
+        encoding |= {
+            name: array.attrs[name] for name in ("units", "calendar") if name in array.attrs
+        }
+    if isinstance(encoding.get("_FillValue"), str) and array.dtype.kind == "f":
+        encoding["_FillValue"] = np.frombuffer(base64.b64decode(encoding["_FillValue"]), "<f8")[0]
+    # In format 2, xarray keeps _FillValue as the fill value; but 0 is also zarr's mere default.
+    if array.metadata.zarr_format == 2 and dimensions(array) and array.dtype.kind in "iuf":
+        is_packed = any(name in encoding for name in _PACKING)
+        if array.fill_value is not None and (array.fill_value != 0 or is_packed):
+            encoding.setdefault("_FillValue", array.fill_value)
+    if array.dtype.kind == "f" and np.isnan(encoding.get("_FillValue", 0)):
+        del encoding["_FillValue"]
+    return encoding
