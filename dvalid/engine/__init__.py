@@ -1,0 +1,1 @@
+"""Runs Dask tasks, on this machine or on a cluster."""

@@ -1,0 +1,79 @@
+"""A dataset that an engine's jobs can read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Self
+
+from dvalid.block import LABELS, Block, T
+from dvalid.data.columns import MemoryColumn
+from dvalid.data.graphs import GraphColumn, StagedColumn
+from dvalid.data.source import Source
+from dvalid.engine.base import Engine, Handle, Job
+from dvalid.fingerprint import fingerprint
+
+
+@dataclass(frozen=True)
+class Attached:
+    """A source on an engine. Data that is in memory is sent once, not with each job."""
+
+    engine: Engine
+    source: Source
+
+    @classmethod
+    def of(cls, engine: Engine, source: Source) -> Self:
+        """Attach a source. Dask input is computed now, once, since a study reads it many times."""
+        graphs = {n: c for n, c in source.columns.items() if isinstance(c, GraphColumn)}
+        if not graphs:
+            return cls(engine, source)
+        ranges = list(pairwise(source.bounds.tolist()))
+        stashed = iter(engine.stash([c.defer(*rows) for c in graphs.values() for rows in ranges]))
+        columns = dict(source.columns)
+        for name, column in graphs.items():
+            blocks = {start: next(stashed) for start, _ in ranges}
+            fetchers = {start: fetch for start, (fetch, _) in blocks.items()}
+            digest = fingerprint([digest for _, digest in blocks.values()])
+            columns[name] = StagedColumn(
+                fetchers, column.row_shape, column.row_bytes, column.n_rows, digest
+            )
+        return cls(engine, replace(source, columns=columns))
+
+    @cached_property
+    def handle(self) -> Handle:
+        """The source, as an input for jobs."""
+        return self.engine.share(self.source)
+
+    def scan(
+        self,
+        summarise: Callable[[Block], T],
+        combine: Callable[[list[T]], T],
+        *,
+        labelled: bool = True,
+    ) -> T:
+        """Make one pass over the labels; see `Scan`."""
+        work = partial(_scan, summarise, combine, labelled)
+        if all(isinstance(c, MemoryColumn) for n, c in self.source.columns.items() if n != "X"):
+            return work(range(self.source.n_blocks), self.source)
+        spans = self.source.spans(2 * self.engine.threads)
+        return combine(
+            self.engine.gather(
+                [Job("labels", partial(work, span), (self.handle,)) for span in spans]
+            )
+        )
+
+
+def _scan(
+    summarise: Callable[[Block], T],
+    combine: Callable[[list[T]], T],
+    labelled: bool,
+    span: range,
+    source: Source,
+) -> T:
+    parts: list[T] = []
+    for number in span:
+        block = source.read(number, LABELS)
+        parts.append(summarise(block.labelled() if labelled else block))
+        if len(parts) == 64:
+            parts = [combine(parts)]
+    return parts[0] if len(parts) == 1 else combine(parts)

@@ -1,0 +1,92 @@
+"""What routes and studies ask of an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import sklearn
+from dask.delayed import Delayed
+
+from dvalid.engine.progress import Progress
+
+Handle: TypeAlias = Any
+"""Stands for a value that the engine holds, on the workers if there are any."""
+
+inside_job = ContextVar("inside_job", default=False)
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    """One Dask task: `function(*inputs)`.
+
+    The function carries its own small arguments. Each input is a handle or a list of handles.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    inputs: tuple[Handle | list[Handle], ...] = ()
+    steps: int = 0  # How far it moves the progress bar.
+
+
+def perform(config: dict[str, Any], function: Callable[..., Any], *inputs: Any) -> Any:
+    """Run a job under the caller's scikit-learn settings, which are otherwise per thread."""
+    token = inside_job.set(True)
+    try:
+        with sklearn.config_context(**config):
+            return function(*inputs)
+    finally:
+        inside_job.reset(token)
+
+
+class Engine(ABC):
+    """Runs the jobs of one study."""
+
+    def __init__(self, threads: int, progress: Progress) -> None:
+        self.threads = threads
+        self.progress = progress
+        self.config = sklearn.get_config()
+
+    @abstractmethod
+    def share(self, value: Any) -> Handle:
+        """Send a value once, for any number of jobs."""
+
+    @abstractmethod
+    def keep(self, jobs: Sequence[Job]) -> list[Handle]:
+        """Run jobs and leave their results in place, until the handles are dropped."""
+
+    @abstractmethod
+    def run(
+        self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
+    ) -> None:
+        """Run jobs, a bounded number at a time, and pass each one's position and result on.
+
+        `foreign` jobs run users' estimators, which may hold the GIL.
+        """
+
+    @abstractmethod
+    def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
+        """Compute parts of a user's graph, and return how a job can fetch each, with its digest."""
+
+    @abstractmethod
+    def cores_per_job(self, n_jobs: int) -> int:
+        """Return how many cores each of this many jobs may use."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Cancel what is still running, and release everything."""
+
+    def gather(self, jobs: Sequence[Job]) -> list[Any]:
+        """Run jobs and return their results in order."""
+        results: list[Any] = [None] * len(jobs)
+        self.run(jobs, results.__setitem__)
+        return results
+
+    def reduce(self, merge: Callable[[list[Any]], Any], handles: list[Handle]) -> Handle:
+        """Merge neighbouring values on the workers until one is left."""
+        while len(handles) > 1:
+            starts = range(0, len(handles), _FAN_IN)
+            handles = self.keep([Job("merge", merge, (handles[i : i + _FAN_IN],)) for i in starts])
+        return handles[0]

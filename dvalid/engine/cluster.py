@@ -1,0 +1,126 @@
+"""A Dask cluster, through its client."""
+
+import operator
+import pickle
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import cloudpickle
+from dask.delayed import Delayed
+from dask.task_spec import Task
+from distributed import Client, Future, as_completed, worker_client
+
+from dvalid.engine.base import Engine, Handle, Job, perform
+from dvalid.engine.progress import Progress
+from dvalid.fingerprint import fingerprint
+
+_WINDOW = 4  # Jobs per thread that the scheduler holds at a time.
+_SMALL = 2**22
+
+
+class ClusterEngine(Engine):
+    """Submits jobs as opaque bytes, so that the scheduler imports nothing of the user's or ours."""
+
+    def __init__(self, client: Client, progress: Progress) -> None:
+        self._client: Any = client
+        threads = self._client.nthreads()
+        # One entry per thread, every worker's first before any worker's second.
+        self._slots = [
+            a for k in range(max(threads.values(), default=0)) for a, n in threads.items() if k < n
+        ]
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        self._stashed: list[Future] = []
+        super().__init__(max(len(self._slots), 1), progress)
+
+    def share(self, value: Any) -> Handle:
+        buffers: list[pickle.PickleBuffer] = []
+        body = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        if len(body) + sum(buffer.raw().nbytes for buffer in buffers) > _SMALL:
+            self._client.wait_for_workers(1)
+            future = self._client.scatter([value], hash=False)[0]
+        else:  # The scheduler keeps the bytes, so they outlive any worker.
+            future = self._client.submit(pickle.loads, cloudpickle.dumps(value), key=_key("input"))
+        self._futures.add(future)
+        return future
+
+    def keep(self, jobs: Sequence[Job]) -> list[Handle]:
+        futures = [self._submit(position, job) for position, job in enumerate(jobs)]
+        for future, job in zip(futures, jobs, strict=True):
+            if job.steps:
+                future.add_done_callback(lambda _, steps=job.steps: self.progress.advance(steps))
+        return list(futures)
+
+    def run(
+        self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
+    ) -> None:
+        numbered = enumerate(jobs)
+        running: dict[Future, tuple[int, int]] = {}
+        finished = as_completed(loop=self._client.loop)
+
+        def top_up() -> None:
+            # The window also follows workers that join while the study runs.
+            window = _WINDOW * max(
+                self.threads, sum(self._client.nthreads().values()) if running else 0
+            )
+            for position, job in islice(numbered, max(0, window - len(running))):
+                future = self._submit(position, job)
+                running[future] = position, job.steps
+                finished.add(future)
+
+        top_up()
+        for batch in finished.batches():
+            done = [running.pop(future) for future in batch]
+            top_up()
+            for (position, steps), result in zip(done, self._client.gather(batch), strict=True):
+                receive(position, result)
+                self.progress.advance(steps)
+
+    def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
+        futures = self._client.compute(list(values))
+        self._stashed += futures
+        digests = self._client.gather(self._client.map(fingerprint, futures, pure=False))
+        return [
+            (partial(_fetch, future.key), digest)
+            for future, digest in zip(futures, digests, strict=True)
+        ]
+
+    def cores_per_job(self, n_jobs: int) -> int:
+        return 1
+
+    def close(self) -> None:
+        if self._client.status == "running":
+            self._client.cancel([*self._futures, *self._stashed])
+
+    def _submit(self, position: int, job: Job) -> Future:
+        body = cloudpickle.dumps(partial(perform, self.config, job.function))
+        placement = {}
+        # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
+        # all of them, which spreads the inputs.
+        if position < 2 * len(self._slots):
+            placement = {
+                "workers": [self._slots[position % len(self._slots)]],
+                "allow_other_workers": True,
+            }
+        future: Future = self._client.submit(
+            operator.call,
+            Task(None, pickle.loads, body),
+            *job.inputs,
+            key=_key(job.name),
+            **placement,
+        )
+        self._futures.add(future)
+        return future
+
+
+def _key(name: str) -> str:
+    """A key that is never reused: under an old key, Dask would return the old result."""
+    return f"{name}-{uuid.uuid4().hex}"
+
+
+def _fetch(key: Any) -> Any:
+    with worker_client() as client:
+        return Future(key, client).result()
