@@ -57,6 +57,7 @@ class Census:
     example: Any  # One row of y, as an array of length one.
     weight: float
     heaviest: float
+    mean: Floats  # The weighted mean of each target of a regressor; otherwise empty.
     group_sizes: "pd.Series[int] | None"  # In order of first appearance.
 
     @property
@@ -114,6 +115,7 @@ class Census:
             example=None if y is None else y[:1].copy(),
             weight=len(block) if weights is None else float(weights.sum()),
             heaviest=1.0 if weights is None else float(weights.max(initial=0)),
+            mean=_mean(Target().encode(y), weights) if classifies is False else np.empty(0),
             group_sizes=groups,
         )
 
@@ -136,8 +138,17 @@ class Census:
             example=filled[0].example,
             weight=sum(part.weight for part in parts),
             heaviest=max(part.heaviest for part in parts),
+            mean=_mean(np.array([p.mean for p in filled]), np.array([p.weight for p in filled])),
             group_sizes=groups,
         )
+
+
+def _mean(values: Floats, weights: Floats | None) -> Floats:
+    weights = np.ones(len(values)) if weights is None else weights
+    if not weights.any():
+        return np.zeros(values.shape[1])
+    pivot = values[weights.argmax()]  # Measured from here, a large offset costs no digits.
+    return np.asarray(pivot + np.average(values - pivot, axis=0, weights=weights))
 
 
 def _count(y: Array, weights: Floats | None) -> tuple[Array | None, Floats]:

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from dvalid.arrays import Floats
 from dvalid.errors import InputError
 from dvalid.metrics import classes, probabilities, ranking, regression
-from dvalid.metrics.foreign import Metric, from_scorer, is_scorer
+from dvalid.metrics.foreign import Gathered, Metric, from_scorer, is_scorer
 from dvalid.metrics.protocol import MergeableMetric, MetricState, Predictions, ratio
 from dvalid.target import Target
 
@@ -52,6 +52,17 @@ class Scoring:
         if confusion and target.n_classes:
             kinds.append(classes.Confusion)
         return cls(target, resolved, tuple(dict.fromkeys(kinds)))
+
+    @property
+    def bytes_per_row(self) -> int:
+        """About how many bytes the states keep for each scored row; 0 if their size is fixed."""
+        k, numbers = self.target.n_classes, 0
+        if ranking.Ranking in self.kinds:
+            numbers += 3 * (1 if k == 2 else k)  # For each run, a score and two weights.
+        if Gathered in self.kinds:
+            tables = {metric.needs[0] for metric in self.metrics} - {"predict"}
+            numbers += 4 + k * len(tables)  # The row's number, weight, target and prediction.
+        return 8 * numbers
 
     def methods(self, model: Any) -> tuple[str, ...]:
         """Return the methods of a model that the metrics call for."""
