@@ -1,6 +1,7 @@
 """A block of rows: the unit that is read, split and scored."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
 
@@ -67,9 +68,8 @@ def take(values: Any, positions: Ints) -> Any:
     """Return rows of an array, a table or a sparse matrix."""
     if values is None:
         return None
-    if (isinstance(values, np.ndarray) and not values.flags.c_contiguous) or sparse.issparse(
-        values
-    ):
+    strided = isinstance(values, np.ndarray) and not values.flags.c_contiguous
+    if strided or sparse.issparse(values):  # `take` would first copy a strided array whole.
         return values[positions]
     return values.take(positions, axis=0)
 
@@ -87,7 +87,10 @@ def join(parts: Sequence[Any]) -> Any:
 def positions_in(known: Array, values: Array) -> Ints:
     """Return where each value is in the sorted array `known`, or -1."""
     if known.dtype.kind not in "biuf" or values.dtype.kind not in "biuf":
-        return pd.Index(known, dtype=object).get_indexer(pd.Index(values, dtype=object))
+        index = pd.Index(known, dtype=object)
+        return np.asarray(index.get_indexer(pd.Index(values, dtype=object)))
+    if values.dtype.kind in "biu" and np.array_equal(known, np.arange(len(known))):
+        return np.where((values >= 0) & (values < len(known)), values.astype(np.intp), -1)
     places = np.minimum(np.searchsorted(known, values), len(known) - 1)
     return np.where(known[places] == values, places, -1)
 
@@ -102,7 +105,7 @@ def as_labels(values: Any) -> Any:
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         array = np.asarray(values, dtype=object)  # Or NaN would become the label "nan".
     if array.dtype.kind in "ST":  # scikit-learn takes neither bytes nor StringDType.
-        array = array.astype(str if array.dtype.kind == "S" else object)
+        array = np.strings.decode(array) if array.dtype.kind == "S" else array.astype(object)
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
@@ -116,9 +119,9 @@ def check_lengths(lengths: dict[str, int]) -> int:
 
 def narrowed(values: Array) -> Array:
     """Return numbers that are held as objects, usually to make room for None, as numbers."""
-    kind = (
-        _OBJECT_KINDS.get(infer_dtype(values.ravel(), skipna=False))
-        if values.dtype == object
-        else None
-    )
-    return values.astype(kind) if kind else values
+    if values.dtype != object:
+        return values
+    kind = _OBJECT_KINDS.get(infer_dtype(values.ravel(), skipna=False), object)
+    with suppress(OverflowError):  # Integers past 64 bits stay as they are.
+        return values.astype(kind, copy=False)
+    return values

@@ -1,41 +1,66 @@
 """Short digests of content, by which results say what they were computed from."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xxhash
+from pandas.api.types import infer_dtype
 from scipy import sparse
+
+from dvalid.arrays import Array
 
 _STEP = 2**20  # Items hashed at a time, so that a strided array is never copied whole.
 
 
 def fingerprint(*values: Any) -> str:
-    """Return a digest of arrays, tables, sparse matrices and values with a stable repr."""
+    """Return a digest of arrays, tables, sparse matrices and values with a stable repr.
+
+    They may be nested in lists, tuples and dicts. A table's index is not part of its content.
+    """
     digest = xxhash.xxh3_128()
-    for value in values:
-        _update(digest, value)
+    for piece in _pieces(values):
+        digest.update(piece)
     return digest.hexdigest()
 
 
-def _update(digest: xxhash.xxh3_128, value: Any) -> None:
-    if isinstance(value, pd.DataFrame):
-        for name, column in value.items():
-            _update(digest, (name, str(column.dtype)))
-            _update(digest, column)
-    elif isinstance(value, pd.Series):
-        plain = isinstance(value.dtype, np.dtype)
-        _update(
-            digest, np.asarray(value if plain else pd.util.hash_pandas_object(value, index=False))
-        )
-    elif sparse.issparse(value):
-        for part in (value.shape, value.indptr, value.indices, value.data):
-            _update(digest, part)
-    elif isinstance(value, np.ndarray):
-        _update(digest, (value.shape, value.dtype.str))
-        step = max(1, _STEP * len(value) // max(value.size, 1))
-        for start in range(0, len(value), step):
-            part = value[start : start + step].ravel()
-            digest.update((pd.util.hash_array(part) if part.dtype == object else part).view("u1"))
+def _pieces(value: Any) -> Iterator[bytes | memoryview]:
+    if isinstance(value, np.ndarray):
+        yield from _array_pieces(value)
+    elif (parts := _parts(value)) is None:
+        yield f"{value!r},".encode()
     else:
-        digest.update(repr(value).encode())
+        yield b"("
+        for part in parts:
+            yield from _pieces(part)
+        yield b")"
+
+
+def _parts(value: Any) -> Any:
+    """What a container holds; None for anything else."""
+    if isinstance(value, dict | pd.DataFrame):
+        return value.items()
+    if isinstance(value, pd.Series | pd.Index):
+        if isinstance(value.dtype, pd.CategoricalDtype):
+            return value.dtype.categories, value.dtype.ordered, value.array.codes
+        if isinstance(value.dtype, np.dtype):
+            return [value.to_numpy()]
+        return str(value.dtype), pd.util.hash_pandas_object(value, index=False)
+    if sparse.issparse(value):
+        rows = value.tocsr()
+        return rows.shape, rows.indptr, rows.indices, rows.data
+    return value if isinstance(value, list | tuple) else None
+
+
+def _array_pieces(array: Array) -> Iterator[bytes | memoryview]:
+    yield f"{array.shape}{array.dtype}".encode()
+    array = np.atleast_1d(array)
+    step = max(1, _STEP * len(array) // max(array.size, 1))
+    for start in range(0, len(array), step):
+        part = array[start : start + step].ravel()
+        if part.dtype.kind in "OT":
+            part = part.astype(object, copy=False)
+            yield infer_dtype(part).encode()  # pandas hashes the number 1 as it does the text "1".
+            part = pd.util.hash_array(part)
+        yield part.view("u1").data

@@ -1,4 +1,4 @@
-"""Random numbers that are functions of (seed, purpose, indices), so no order of work alters them."""
+"""Random numbers that are functions of (seed, purpose, indices), whatever the order of work."""
 
 import hashlib
 import math
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dvalid.arrays import Ints
 
 _ROUNDS = 6
+_STRIDE = 2**15  # Numbers permuted at a time, so that all rounds run in the processor's cache.
 
 
 def random_key(seed: int, purpose: str, *indices: int) -> int:
@@ -42,10 +43,13 @@ def permute(key: int, numbers: Ints, size: int) -> Ints:
         return np.argsort(scramble(key, np.arange(size)))[numbers]
     side = math.isqrt(size - 1) + 1
     steps = (scramble(key, np.arange(_ROUNDS * side)) % np.uint64(side)).astype(np.uint32)
-    result = _feistel(numbers, steps.reshape(_ROUNDS, side))
+    steps = steps.reshape(_ROUNDS, side)
+    result = np.empty(len(numbers), np.int64)
+    for start in range(0, len(numbers), _STRIDE):
+        result[start : start + _STRIDE] = _feistel(numbers[start : start + _STRIDE], steps)
     outside = np.flatnonzero(result >= size)
     while outside.size:
-        result[outside] = _feistel(result[outside], steps.reshape(_ROUNDS, side))
+        result[outside] = _feistel(result[outside], steps)
         outside = outside[result[outside] >= size]
     return result
 
@@ -58,9 +62,10 @@ def _feistel(numbers: Ints, steps: NDArray[np.uint32]) -> Ints:
         left += step.take(right)
         # Unsigned subtraction wraps around, so the smaller of the two is the remainder.
         left, right = right, np.minimum(left, left - np.uint32(side))
-    return left.astype(np.int64) * side + right
+    return np.asarray(left.astype(np.int64) * side + right)
 
 
 def share_of(fraction: float, total: int) -> int:
     """Return ceil(fraction * total) for the fraction as it was typed: 0.07 of 100 is 7, not 8."""
-    return math.ceil(Fraction(float(fraction)).limit_denominator(10**9) * total)
+    exact = Fraction(float(fraction))
+    return math.ceil((exact.limit_denominator(10**9) or exact) * total)

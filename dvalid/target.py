@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -125,7 +126,7 @@ class Census:
         labels, totals, groups = None, np.empty(0), None
         if all(part.labels is not None for part in filled):
             labels, totals = _count(
-                np.concatenate([part.labels for part in filled]),  # type: ignore[misc]
+                np.concatenate([part.labels for part in filled]),
                 np.concatenate([part.totals for part in filled]),
             )
         if filled[0].group_sizes is not None:
@@ -168,8 +169,8 @@ def _count(y: Array, weights: Floats | None) -> tuple[Array | None, Floats]:
 def _union(labels: Array, known: Array) -> Array:
     if (labels.dtype.kind in "biuf") != (known.dtype.kind in "biuf"):
         raise InputError(
-            f"The data's labels, {labels[:10].tolist()}, are not of the same type as the model's classes, "
-            f"{known[:10].tolist()}. Pass labels as the model was fitted on them."
+            f"The data's labels, {labels[:10].tolist()}, are not of the same type as the model's "
+            f"classes, {known[:10].tolist()}. Pass labels as the model was fitted on them."
         )
     return np.union1d(labels, known)
 
@@ -187,22 +188,25 @@ def _check(block: Block, classifies: bool | None) -> None:
         bad = ~(np.isfinite(weights) & (weights >= 0))
         refuse(bad, weights, "Weights must be finite and not negative", "Use 0 to ignore a row.")
     if block.groups is not None:
+        if block.groups.ndim != 1:
+            raise InputError(f"The groups have the shape {block.groups.shape}. Pass one column.")
         refuse(pd.isna(block.groups), block.groups, "A group is missing", "Give each row a group.")
+    if classifies is not None and y is None:
+        raise InputError("The data has no target, and the model needs one. Pass y.")
     if classifies is None or not len(block):
         return
     if y.dtype.kind == "f":
         refuse(np.isinf(y), y, "The target is infinite", "Use NaN to leave a row out.")
     if classifies and y.ndim > 1:
         raise InputError(
-            f"The target has {y.shape[1]} columns, but a classifier takes one. Pass one column of labels."
+            f"The target has {y.shape[1]} columns, but a classifier takes one. "
+            "Pass one column of labels."
         )
     if classifies and y.dtype.kind == "f":
-        remedy = "Use a regressor, or turn the target into classes."
-        refuse(
-            y != np.floor(y), y, "A classifier needs classes, but the target is continuous", remedy
-        )
+        what = "A classifier needs classes, but the target is continuous"
+        refuse(y != np.floor(y), y, what, "Use a regressor, or turn the target into classes.")
     if not classifies and y.dtype.kind not in "biuf":
-        remedy = "Use a classifier, or convert the target to numbers."
-        refuse(
-            np.ones(1, bool), y, "A regressor needs numbers, but the target is not numeric", remedy
-        )
+        what = "A regressor needs numbers, but the target is not numeric"
+        numbers = [y.dtype == object and isinstance(value, Real) for value in y.flat]
+        bad = ~np.reshape(numbers, y.shape)
+        refuse(bad, y, what, "Use a classifier, or convert the target to numbers.")

@@ -14,17 +14,20 @@ from dvalid.arrays import Features
 from dvalid.block import Block, check_lengths
 from dvalid.data.columns import Column
 from dvalid.data.graphs import GraphColumn
-from dvalid.data.inputs import Axes, as_column, axes_of, rows_first
+from dvalid.data.inputs import Axes, as_column, axes_of, check_order, rows_first
 from dvalid.data.reader import read_columns
 from dvalid.data.source import Source
 from dvalid.data.stores import as_store
 from dvalid.data.writer import write
+from dvalid.data.zarr_arrays import accepted_names
 from dvalid.errors import InputError, whole_number
 from dvalid.splits.folds import OnePart
 
 
 class Dataset:
     """A lazy view of features, with their targets, groups and weights. Nothing is copied or read.
+
+    Rows are paired by position.
 
     Parameters
     ----------
@@ -57,11 +60,13 @@ class Dataset:
         pos_label: Any = None,
         missing_chunks: Any = "error",
     ) -> None:
+        accepted_names(missing_chunks)
         X = rows_first(X, y)
         given = {"y": y, "groups": groups, "weights": weights}
         given = {"X": X} | {name: values for name, values in given.items() if values is not None}
         columns = {name: as_column(name, values, missing_chunks) for name, values in given.items()}
         self._hold(columns, axes_of(X), pos_label)
+        check_order(given)
 
     def _hold(self, columns: Mapping[str, Column], axes: Axes, pos_label: Any) -> None:
         self._columns, self.axes = columns, axes
@@ -112,7 +117,10 @@ class Dataset:
 
     def load(self) -> tuple[Features, Any]:
         """Return (X, y) in memory."""
-        whole = Block.join(list(self.source.stream()))
+        source = self.source
+        if not source.selections:  # They are made block by block; otherwise one read saves a copy.
+            source = replace(source, bounds=source.bounds[[0, -1]])
+        whole = Block.join(list(source.stream()))
         return whole.X, whole.y
 
     def to_zarr(
@@ -127,7 +135,7 @@ class Dataset:
         Parameters
         ----------
         store : path, URL or zarr store
-            It must not exist yet.
+            It must be new or empty. If the writing fails, nothing is left there.
         chunk_rows : int, optional
             By default a chunk of X is about 4 MiB.
         storage_options : dict, optional
@@ -135,7 +143,7 @@ class Dataset:
         """
         if chunk_rows is not None:
             whole_number("chunk_rows", chunk_rows, least=1)
-        target = as_store(store, storage_options)
+        target = as_store(store, storage_options, writing=True)
         write(self.source, target, chunk_rows, self.axes.features, self.pos_label)
         return open_dataset(target, target="y" if "y" in self._columns else None)
 
@@ -198,7 +206,8 @@ def as_dataset(data: Any, *, needs_target: bool = True) -> Dataset:
     elif not isinstance(data, Dataset):
         if needs_target:
             raise InputError(
-                f"data is a {type(data).__name__}. Pass a Dataset, a store's path or URL, or an (X, y) tuple."
+                f"data is a {type(data).__name__}. Pass a Dataset, a store's path or URL, or an "
+                "(X, y) tuple."
             )
         data = Dataset(data)
     if needs_target and "y" not in data.source.columns:

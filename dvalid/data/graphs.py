@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import dask
+import dask.array
 import numpy as np
-from dask.base import tokenize
+from dask.base import compute, tokenize
 from dask.delayed import Delayed, delayed
+from scipy import sparse
 
 from dvalid.arrays import Ints
 from dvalid.block import join
@@ -27,7 +28,7 @@ class GraphColumn:
 
     @property
     def is_array(self) -> bool:
-        return hasattr(self.collection, "chunks")
+        return isinstance(self.collection, dask.array.Array)
 
     @property
     def is_sized(self) -> bool:
@@ -52,8 +53,8 @@ class GraphColumn:
 
     def defer(self, start: int, stop: int) -> Delayed:
         """Return a range of rows, lazily."""
-        first = min(np.searchsorted(self._starts, start, "right") - 1, len(self._parts) - 1)
-        last = max(np.searchsorted(self._starts, stop, "left"), first + 1)
+        first = int(np.searchsorted(self.edges, start, "right")) - 1
+        last = max(int(np.searchsorted(self._starts, stop)), first + 1)
         offset = int(self._starts[first])
         return delayed(_rows)(start - offset, stop - offset, *self._parts[first:last])  # type: ignore[no-any-return]
 
@@ -88,11 +89,12 @@ class GraphColumn:
     def _starts(self) -> Ints:
         if self.is_sized:
             return np.cumsum([0, *self._by_rows.chunks[0]])
-        return np.cumsum([0, *dask.compute(*(part.shape[0] for part in self._parts))])
+        return np.cumsum([0, *compute(*(part.shape[0] for part in self._parts))])
 
 
 def _rows(start: int, stop: int, *parts: Any) -> Any:
-    return cut(join([part for part in parts if part.shape[0]] or parts[:1]), start, stop)
+    rows = join([part for part in parts if part.shape[0]] or parts[:1])
+    return cut(rows.tocsr() if sparse.issparse(rows) else rows, start, stop)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,14 @@
 """Recognise what users pass as X, y, groups or weights."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
+from dask.base import is_dask_collection
 from scipy import sparse
 
 from dvalid.block import as_labels
@@ -28,16 +29,50 @@ class Axes:
 
 def rows_first(X: Any, y: Any) -> Any:
     """Return xarray features as a DataArray whose first dimension is the target's."""
-    if isinstance(X, xr.Dataset):
-        X = X.to_dataarray("feature").transpose(..., "feature")
-    if (
-        isinstance(X, xr.DataArray)
-        and isinstance(y, xr.DataArray)
-        and y.ndim == 1
-        and y.dims[0] in X.dims
-    ):
-        return X.transpose(y.dims[0], ...)
+    X = _stacked(X, "feature")
+    if isinstance(X, xr.DataArray) and isinstance(y, xr.DataArray):
+        shared = [dimension for dimension in y.dims if dimension in X.dims]
+        return X.transpose(*shared[:1], ...)
     return X
+
+
+def _stacked(values: Any, dimension: str) -> Any:
+    """Return the variables of an xarray Dataset side by side."""
+    if not isinstance(values, xr.Dataset):
+        return values
+    others = [name for name, variable in values.items() if variable.dtype.kind not in "biuf"]
+    if others or not values:
+        found = f"variables that are not numbers, {others}" if others else "no variables"
+        raise InputError(f"The xarray Dataset has {found}. Pass numeric ones, or a DataFrame.")
+    return values.map(_lazy).to_dataarray(dimension).transpose(..., dimension)
+
+
+def _lazy(values: xr.DataArray) -> xr.DataArray:
+    """An array that xarray opened without Dask is on disk, and its `data` would load it all."""
+    if values.chunks is not None or not {"source", "preferred_chunks"} & set(values.encoding):
+        return values
+    return values.chunk("auto" if values.dtype.kind in "biuf" else 2**16)
+
+
+def check_order(inputs: dict[str, Any]) -> None:
+    """Refuse inputs that pairing by position and pairing by index would pair differently."""
+    indexes = {name: _index(values) for name, values in inputs.items()}
+    indexed = [(name, index) for name, index in indexes.items() if index is not None]
+    for (first, expected), (name, index) in pairwise(indexed):
+        if not index.equals(expected) and index.isin(expected).all() and expected.isin(index).all():
+            raise InputError(
+                f"{name} has the same row labels as {first} in another order: {list(index[:5])} "
+                f"against {list(expected[:5])}. Reorder it to match, or pass {name}.to_numpy() to "
+                "pair the rows by position."
+            )
+
+
+def _index(values: Any) -> Any:
+    if isinstance(values, xr.DataArray):
+        values = values.indexes.get(values.dims[0])
+    elif isinstance(values, pd.DataFrame | pd.Series):
+        values = values.index
+    return values.to_flat_index() if isinstance(values, pd.Index) else None
 
 
 def axes_of(X: Any) -> Axes:
@@ -46,7 +81,7 @@ def axes_of(X: Any) -> Axes:
         along = {str(n): c.variable for n, c in X.coords.items() if c.dims == X.dims[:1]}
         named = X.ndim == 2 and X.dims[1] in X.coords
         return Axes(X[X.dims[1]].to_numpy().tolist() if named else None, str(X.dims[0]), along)
-    names = list(X.columns) if hasattr(X, "columns") else None
+    names = list(X.columns) if isinstance(getattr(X, "columns", None), pd.Index) else None
     if isinstance(X, pd.DataFrame | pd.Series):
         return Axes(names, coordinates={"row": X.index.to_flat_index()})
     return Axes(names)
@@ -54,15 +89,20 @@ def axes_of(X: Any) -> Axes:
 
 def as_column(name: str, values: Any, missing_chunks: Any) -> Column:
     """Wrap an input without reading it."""
+    values = _stacked(values, "column")
     if isinstance(values, xr.DataArray):
-        # An array that xarray opened without Dask is on disk, and `data` would load it all.
-        on_disk = values.chunks is None and {"source", "preferred_chunks"} & set(values.encoding)
-        values = (values.chunk("auto") if on_disk and values.dtype.kind in "biuf" else values).data
+        values = _lazy(values).data
     if isinstance(values, zarr.Array):
-        check_shape(name, values.shape, values.dtype)
-        return ZarrColumn.open(values, missing_chunks)
-    if dask.is_dask_collection(values):
-        check_shape(name, getattr(values, "shape", ()), getattr(values, "dtype", None))
+        column = ZarrColumn.open(values, missing_chunks)
+        check_shape(name, column.array.shape, column.array.dtype)
+        return column
+    if is_dask_collection(values):
+        if not isinstance(getattr(values, "shape", None), tuple):
+            raise InputError(
+                f"{name} is a Dask {type(values).__name__}, which has no rows. Pass a Dask array "
+                "or DataFrame."
+            )
+        check_shape(name, values.shape, getattr(values, "dtype", None))
         return GraphColumn(values)
     values = _in_memory(name, values)
     check_shape(name, values.shape, getattr(values, "dtype", None))
@@ -70,8 +110,11 @@ def as_column(name: str, values: Any, missing_chunks: Any) -> Column:
 
 
 def _in_memory(name: str, values: Any) -> Any:
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.where(values.mask, np.nan if values.dtype.kind in "biuf" else None, values.data)  # type: ignore[arg-type]
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        # Labels become objects, so that integers stay integers.
+        as_floats = values.dtype.kind in ("biuf" if name == "X" else "f")
+        gap: Any = np.nan if as_floats else None
+        values = np.where(values.mask, gap, values.data)
     if name == "X" and sparse.issparse(values):
         return values.tocsr()
     if name == "X" and isinstance(values, pd.DataFrame | pd.Series):

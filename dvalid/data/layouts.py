@@ -1,6 +1,7 @@
 """How tables and sparse matrices lie in a store, as a few plain arrays. See docs/data.md."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ from scipy import sparse
 
 from dvalid.arrays import Array, Ints
 from dvalid.data.columns import dense_row_bytes
+from dvalid.data.labels import TEXT
 from dvalid.data.zarr_arrays import ZarrColumn
 from dvalid.errors import InputError
 from dvalid.fingerprint import fingerprint
 
 FORMAT = 1
-_NO_TEXT = "\x00"
+_NO_TEXT = np.array("\x00", object)  # As plain text, NumPy would strip it to "".
 
 
 def describe(X: Any) -> dict[str, Any]:
@@ -24,7 +26,8 @@ def describe(X: Any) -> dict[str, Any]:
     if sparse.issparse(X):
         return {
             "layout": "sparse",
-            "n_features": X.shape[1],
+            "n_features": int(X.shape[1]),
+            "is_matrix": sparse.isspmatrix(X),
             "arrays": ["X_ends", "X_indices", "X_data"],
         }
     if not isinstance(X, pd.DataFrame):
@@ -35,15 +38,26 @@ def describe(X: Any) -> dict[str, Any]:
 
 
 def _describe_column(name: Any, dtype: Any) -> dict[str, Any]:
-    column = {"name": plain(name), "dtype": str(dtype)}
+    column = {"name": plain(name), "dtype": _dtype_name(dtype)}
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = [plain(category) for category in dtype.categories]
-        return column | {"array": "X_codes", "categories": categories, "ordered": dtype.ordered}
+        return column | {
+            "array": "X_codes",
+            "categories": [plain(category) for category in dtype.categories],
+            "categories_dtype": _dtype_name(dtype.categories.dtype),
+            "ordered": bool(dtype.ordered),
+        }
     if dtype.kind in "mM":
         return column | {"array": "X_times"}
     if is_numeric_dtype(dtype) or is_bool_dtype(dtype):
         return column | {"array": f"X_{dtype if isinstance(dtype, np.dtype) else 'float64'}"}
     return column | {"array": "X_text"}
+
+
+def _dtype_name(dtype: Any) -> str:
+    """Return a name that pandas reads back as the same type; `str` confuses the text types."""
+    if isinstance(dtype, pd.StringDtype) and dtype.name == "string":
+        return f"string[{dtype.storage}]"
+    return "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)
 
 
 def plain(value: Any) -> Any:
@@ -55,35 +69,52 @@ def plain(value: Any) -> Any:
 def flatten(X: Any, description: dict[str, Any], n_stored: int) -> dict[str, Array]:
     """Return what to append to each array, given how many sparse entries are already stored."""
     if description["layout"] == "array":
-        return {"X": X}
+        return {"X": _flatten_array(np.asarray(X))}
     if description["layout"] == "sparse":
         ends = X.indptr[1:].astype(np.int64) + n_stored
-        return {"X_ends": ends, "X_indices": X.indices.astype(np.int32), "X_data": X.data}
+        indices = X.indices.astype(np.int32 if X.shape[1] < 2**31 else np.int64)
+        return {"X_ends": ends, "X_indices": indices, "X_data": X.data}
     stored: dict[str, list[Array]] = {name: [] for name in description["arrays"]}
     for column, (_, values) in zip(description["columns"], X.items(), strict=True):
-        stored[column["array"]].append(_flatten_column(values, column["array"]))
+        stored[column["array"]].append(_flatten_column(values, column))
     return {name: np.stack(columns, axis=1) for name, columns in stored.items()}
 
 
-def _flatten_column(values: "pd.Series[Any]", array: str) -> Array:
+def _flatten_array(X: Array) -> Array:
+    if X.dtype.kind in "biufcmM":
+        return X
+    if X.dtype.kind == "T" or infer_dtype(X.ravel(), skipna=False) == "string":
+        return X.astype(TEXT)
+    raise InputError(
+        f"X ({X.dtype}) holds neither numbers nor only text. Convert it, or pass a DataFrame."
+    )
+
+
+def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
+    """Return a column as it is stored, having checked that it comes back the same."""
+    array = column["array"]
+    if array == f"X_{values.dtype}":
+        return np.asarray(values)
+    with suppress(TypeError, ValueError, NotImplementedError):
+        flat = _encode_column(values, array)
+        read = flat.astype(object) if flat.dtype == TEXT else flat
+        back = _restore_column(pd.Series(read, values.index, read.dtype), column)
+        if back.isna().equals(values.isna()) and back.dropna().equals(values.dropna()):
+            return flat
+    raise InputError(
+        f"The column {values.name!r} ({values.dtype}) cannot be stored without loss. Give it one "
+        "type in all rows: a NumPy number or time, text, or a category of those."
+    )
+
+
+def _encode_column(values: Any, array: str) -> Array:
     if array == "X_codes":
-        return values.cat.codes.to_numpy(np.int32)
+        return np.asarray(values.astype("category").cat.codes, np.int32)
     if array == "X_times":
-        return values.astype(np.int64).to_numpy()
+        return np.asarray(values.astype(np.int64))
     if array == "X_text":
-        lossless = infer_dtype(values.dropna()) in ("string", "empty")
-        flat = values.astype(object).where(values.notna(), _NO_TEXT).to_numpy()
-    elif isinstance(values.dtype, np.dtype):
-        return values.to_numpy()
-    else:
-        flat = values.to_numpy(np.float64, na_value=np.nan)
-        lossless = values.dtype.kind not in "iu" or not (np.abs(flat) >= 2**53).any()
-    if not lossless:
-        raise InputError(
-            f"The column {values.name!r} ({values.dtype}) cannot be stored without loss. "
-            "Convert it to a NumPy number type, to text or to a category."
-        )
-    return flat  # type: ignore[no-any-return]
+        return np.where(values.isna(), _NO_TEXT, values.to_numpy(object)).astype(TEXT)
+    return np.asarray(values.to_numpy(np.float64, na_value=np.nan))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +168,11 @@ class PackedColumn:
         data, indices = (
             self.arrays[n].read(int(ends[0]), int(ends[-1])) for n in ("X_data", "X_indices")
         )
-        return sparse.csr_matrix((data, indices, ends - ends[0]), (stop - start, *self.row_shape))
+        # Unlike the array, the matrix narrows its indices to 32 bits, which estimators expect.
+        rows = sparse.csr_matrix((data, indices, ends - ends[0]), (stop - start, *self.row_shape))
+        return rows if self.description["is_matrix"] else sparse.csr_array(rows)
 
-    def _read_table(self, start: int, stop: int) -> pd.DataFrame:
+    def _read_table(self, start: int, stop: int) -> Any:
         columns = self.description["columns"]
         parts = [
             pd.DataFrame(
@@ -158,9 +191,12 @@ class PackedColumn:
         return table.set_axis([column["name"] for column in columns], axis=1)
 
 
-def _restore_column(values: "pd.Series[Any]", column: dict[str, Any]) -> Any:
+def _restore_column(values: Any, column: dict[str, Any]) -> Any:
     if column["array"] == "X_codes":
-        return pd.Categorical.from_codes(values, column["categories"], column["ordered"])
+        categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
+        return pd.Series(
+            pd.Categorical.from_codes(values, categories, column["ordered"]), values.index
+        )
     if column["array"] == "X_text":
-        values = values.where(values.to_numpy() != np.array(_NO_TEXT, object), np.nan)
+        values = values.where(values.to_numpy() != _NO_TEXT, np.nan)
     return values.astype(column["dtype"])

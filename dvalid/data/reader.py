@@ -3,13 +3,12 @@
 from typing import Any
 
 import zarr
-from zarr.errors import BaseZarrError
 
 from dvalid.data.columns import Column
 from dvalid.data.inputs import Axes, as_column
 from dvalid.data.layouts import FORMAT, PackedColumn
-from dvalid.data.stores import as_store, shown
-from dvalid.data.zarr_arrays import ZarrColumn, dimensions
+from dvalid.data.stores import RESTORE, as_store, explained, shown
+from dvalid.data.zarr_arrays import ZarrColumn, accepted_names, dimensions, read_mode
 from dvalid.errors import InputError, StoreError
 
 
@@ -19,9 +18,17 @@ def read_columns(
     """Return the named columns, the axes of X, and the positive label if one is stored."""
     group = _open_group(place, storage_options)
     notes = _notes(group)
+    for name in accepted_names(missing_chunks):
+        if _member(group, name) is None:
+            raise InputError(
+                f"missing_chunks= names {name!r}, which is not in {shown(group.store)}. Pass "
+                f"'error', 'fill' or some of {sorted(group.array_keys())}."
+            )
     for optional in ("groups", "weights"):
-        if names[optional] is None and optional in group:
+        if names[optional] is None and _member(group, optional) is not None:
             names = names | {optional: optional}
+        elif names[optional] is None and optional in notes.get("labels", ()):
+            raise StoreError(f"{shown(group.store)} has lost its array {optional!r}. {RESTORE}")
     stored = notes.get("features") if names["X"] == "X" else None
     columns: dict[str, Column] = {}
     for field, name in names.items():
@@ -30,7 +37,7 @@ def read_columns(
                 n: ZarrColumn.open(_array(group, n), missing_chunks) for n in stored["arrays"]
             }
             columns[field] = PackedColumn(stored, arrays)
-        elif name is not None:
+        elif name is not None or field == "X":
             columns[field] = as_column(field, _array(group, name), missing_chunks)
     axes = Axes(stored["names"]) if stored else _axes(group, names)
     return columns, axes, notes.get("pos_label") if names["y"] == "y" else None
@@ -39,16 +46,10 @@ def read_columns(
 def _open_group(place: Any, storage_options: dict[str, Any] | None) -> zarr.Group:
     path = place.path if isinstance(place, zarr.Group) else None
     store = as_store(place.store if isinstance(place, zarr.Group) else place, storage_options)
-    try:
+    remedy = "Check the path, or write a store with dv.Dataset(X, y).to_zarr(path)."
+    with explained(f"No zarr group can be opened at {shown(store)}", remedy):
         # Consolidated metadata goes stale when an array is rewritten.
-        return zarr.open_group(
-            store, path=path, mode="r" if store.read_only else "r+", use_consolidated=False
-        )
-    except (OSError, BaseZarrError, ValueError) as error:
-        raise StoreError(
-            f"There is no zarr group at {shown(store)} ({type(error).__name__}). Check the path, "
-            "or write a store with dv.Dataset(X, y).to_zarr(path)."
-        ) from error
+        return zarr.open_group(store, path=path, mode=read_mode(store), use_consolidated=False)
 
 
 def _notes(group: zarr.Group) -> Any:
@@ -65,14 +66,20 @@ def _notes(group: zarr.Group) -> Any:
     return notes
 
 
+def _member(group: zarr.Group, name: str) -> Any:
+    """Return the array of that name, or None."""
+    with explained(f"The array {name!r} of {shown(group.store)} cannot be opened", RESTORE):
+        member = group.get(name)
+    return member if isinstance(member, zarr.Array) else None
+
+
 def _array(group: zarr.Group, name: Any) -> Any:
     if not isinstance(name, str):
         raise InputError(f"{name!r} is not the name of an array. Pass one name, as text.")
-    array = group.get(name)
-    if not isinstance(array, zarr.Array):
+    if (array := _member(group, name)) is None:
         raise StoreError(
-            f"{shown(group.store)} has no array {name!r}. It has {sorted(group.array_keys())}: name "
-            "the ones to use with open_dataset's features=, target=, groups= and weights=."
+            f"{shown(group.store)} has no array {name!r}. It has {sorted(group.array_keys())}: "
+            "name the ones to use with open_dataset's features=, target=, groups= and weights=."
         )
     return array
 
@@ -88,7 +95,11 @@ def _axes(group: zarr.Group, names: dict[str, Any]) -> Axes:
             "first. Open the store with xarray and pass the arrays to dv.Dataset."
         )
     # A coordinate such as [0] is one chunk of fill values, and does not enter any result.
-    found = {name: ZarrColumn.open(group[name], "fill") for name in own if name in group}
+    found = {
+        name: ZarrColumn.open(array, "fill")
+        for name in own
+        if (array := _member(group, name)) is not None and dimensions(array) == (name,)
+    }
     features = found.get(own[-1]) if len(own) == 2 else None
     return Axes(
         features.read(0, features.n_rows).tolist() if features else None,

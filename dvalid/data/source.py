@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
-import dask
 import numpy as np
 import pandas as pd
+from dask.base import compute
 from dask.delayed import Delayed, delayed
-from scipy import sparse
 
 from dvalid.arrays import Ints
 from dvalid.block import FIELDS, LABELS, Block, as_labels, check_lengths, take
@@ -83,7 +82,7 @@ class Source:
     ) -> Iterator[Block]:
         """Yield the rows that have a target, block by block."""
         for number in range(self.n_blocks) if numbers is None else numbers:
-            yield self.read(number, fields).labelled()
+            yield self.read(number, (*fields, "y")).labelled()
 
     def defer(self, number: int) -> Delayed:
         """Return `read(number)` as part of a Dask graph, joined to the graphs of Dask input."""
@@ -97,9 +96,9 @@ class Source:
         if not any(isinstance(column, GraphColumn) for column in self.columns.values()):
             yield from map(self.read, range(self.n_blocks))
             return
-        n_bytes = int(self.bounds[-1]) * self.columns["X"].row_bytes
+        n_bytes = int(self.bounds[-1]) * sum(column.row_bytes for column in self.columns.values())
         for span in self.spans(n_bytes // MOST_BYTES + 1):
-            yield from dask.compute(*map(self.defer, span))
+            yield from compute(*map(self.defer, span))
 
     def fingerprint(self) -> str:
         """Return a digest of the content and the selection."""
@@ -131,7 +130,6 @@ def _assemble(
     for selection in selections:
         block = block.labelled()
         block = block.take(selection.pick(block))
-    X = X.tocsr() if sparse.issparse(X) else X
     return replace(block, X=take(X, block.rows - start) if selections else X)
 
 

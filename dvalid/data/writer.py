@@ -1,20 +1,21 @@
 """Write a dataset to a new zarr store, block by block."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import zarr
-from pandas.api.types import infer_dtype
 from zarr.abc.store import Store
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import LocalStore
 
 from dvalid.arrays import Array
-from dvalid.block import LABELS, narrowed
+from dvalid.block import LABELS, join
+from dvalid.data.labels import TEXT, label_types
 from dvalid.data.layouts import FORMAT, describe, flatten, plain
 from dvalid.data.source import Source
-from dvalid.data.stores import listing, shown, wait
+from dvalid.data.stores import explained, listing, shown, wait
 from dvalid.errors import InputError, StoreError
 
 _CHUNK_BYTES = 2**22
@@ -25,87 +26,112 @@ def write(
     source: Source, store: Store, chunk_rows: int | None, names: list[Any] | None, pos_label: Any
 ) -> None:
     """Write every chunk, with checksums. The store is marked complete last."""
-    if listing(store, "") or (isinstance(store, LocalStore) and store.root.is_file()):
-        raise StoreError(
-            f"{shown(store)} already exists. Choose another place, or delete it first."
-        )
-    if chunk_rows is None:
-        chunk_rows = min(
-            max(1, _CHUNK_BYTES // source.columns["X"].row_bytes), source.n_rows, 2**17
-        )
+    usual = min(max(1, _CHUNK_BYTES // source.columns["X"].row_bytes), 2**17)
+    with _new_group(store) as group:
+        features = _write_rows(source, group, min(chunk_rows or usual, source.n_rows))
+        with _writing(store):
+            group.attrs["dvalid"] = {
+                "format": FORMAT,
+                "complete": True,
+                "features": features | {"names": names and [plain(name) for name in names]},
+                "labels": [name for name in LABELS if name in source.columns],
+                "pos_label": None if pos_label is None else plain(pos_label),
+            }
+
+
+def _writing(store: Store) -> Any:
+    return explained(f"{shown(store)} cannot be written", "Make room, or choose another place.")
+
+
+@contextmanager
+def _new_group(store: Store) -> Iterator[zarr.Group]:
+    """Create a group in an empty place, and leave the place as it was if the writing fails."""
+    with _writing(store):
+        if isinstance(store, LocalStore):
+            made = [folder for folder in (store.root, *store.root.parents) if not folder.exists()]
+            taken = not made and (store.root.is_file() or any(store.root.iterdir()))
+        else:
+            made, taken = [], bool(listing(store, ""))
+        if taken:
+            raise StoreError(
+                f"{shown(store)} already exists. Choose another place, or delete it first."
+            )
+        notes = {"format": FORMAT, "complete": False}
+        group = zarr.create_group(store, zarr_format=3, attributes={"dvalid": notes})
     try:
-        group = zarr.create_group(
-            store, attributes={"dvalid": {"format": FORMAT, "complete": False}}
-        )
-    except (OSError, ValueError) as error:
-        raise StoreError(
-            f"{shown(store)} cannot be written: {error}. Choose another place."
-        ) from error
-    try:
-        features = _write_rows(source, group, chunk_rows)
-        group.attrs["dvalid"] = {
-            "format": FORMAT,
-            "complete": True,
-            "features": features | {"names": names and [plain(name) for name in names]},
-            "pos_label": None if pos_label is None else plain(pos_label),
-        }
+        yield group
     except BaseException:
-        wait(store.clear)
+        with suppress(Exception):  # What stays is marked incomplete; the first error matters more.
+            wait(store.clear)
+            for folder in made:
+                folder.rmdir()
         raise
 
 
 def _write_rows(source: Source, group: zarr.Group, chunk_rows: int) -> dict[str, Any]:
-    arrays: dict[str, Any] = {}
+    types = label_types(source.only(LABELS).stream())
+    arrays: dict[str, _Appender] = {}
     features: dict[str, Any] = {}
     for block in filter(len, source.stream()):
         features = features or describe(block.X)
-        parts = flatten(block.X, features, arrays["X_data"].shape[0] if "X_data" in arrays else 0)
-        parts |= {
-            name: _storable(getattr(block, name)) for name in LABELS if name in source.columns
-        }
-        for name, values in parts.items():
-            values = _as_text(name, values) if values.dtype.kind in "OU" else values
-            if name not in arrays:
-                arrays[name] = _create(group, name, values, chunk_rows)
-            _append(arrays[name], values)
+        parts = flatten(block.X, features, arrays["X_data"].length if "X_data" in arrays else 0)
+        parts |= {name: type_.flatten(name, getattr(block, name)) for name, type_ in types.items()}
+        with _writing(group.store):
+            for name, values in parts.items():
+                if name not in arrays:
+                    attributes = types[name].attributes if name in types else {}
+                    array = _create(group, name, values, source.n_rows, chunk_rows, attributes)
+                    arrays[name] = _Appender(array, values.dtype)
+                arrays[name].append(values)
+    with _writing(group.store):
+        for appender in arrays.values():
+            appender.flush(appender.length)
     return features
 
 
-def _storable(labels: Array) -> Array:
-    """Return labels as numbers with NaN, or as text with "", for the missing ones."""
-    labels = narrowed(labels)
-    if labels.dtype != object:
-        return labels
-    missing = pd.isna(labels)
-    present = narrowed(labels[~missing])
-    if present.dtype.kind in "biuf" and (np.abs(present) < 2**53).all():
-        return np.where(missing, np.nan, labels).astype(float)
-    return np.where(missing, "", labels.astype(str))
-
-
-def _as_text(name: str, values: Array) -> Array:
-    if infer_dtype(values.ravel(), skipna=False) != "string":
-        raise InputError(f"{name} holds objects that are not text. Pass numbers, or a DataFrame.")
-    return values.astype(np.dtypes.StringDType())
-
-
-def _create(group: zarr.Group, name: str, values: Array, chunk_rows: int) -> Any:
+def _create(
+    group: zarr.Group, name: str, values: Array, n_rows: int, chunk_rows: int, attributes: Any
+) -> Any:
+    first, length, step = (
+        ("entry", 0, _CHUNK_BYTES // 8) if name in _ENTRIES else ("row", n_rows, chunk_rows)
+    )
     second = {"X": "feature", "y": "target"}.get(name, f"{name}_column")
+    shuffle: Any = "noshuffle" if values.dtype == TEXT else "shuffle"
     return group.create_array(
         name,
-        shape=(0, *values.shape[1:]),
-        chunks=(_CHUNK_BYTES // 8 if name in _ENTRIES else chunk_rows, *values.shape[1:]),
+        shape=(length, *values.shape[1:]),
+        chunks=(step, *values.shape[1:]),
         dtype=values.dtype,
-        compressors=[BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
-        dimension_names=("entry" if name in _ENTRIES else "row", second)[: values.ndim],
+        compressors=[BloscCodec(cname="lz4", shuffle=shuffle), Crc32cCodec()],
+        dimension_names=(first, second)[: values.ndim],
+        attributes=attributes,
         config={"write_empty_chunks": True},
     )
 
 
-def _append(array: Any, values: Array) -> None:
-    if values.dtype != array.dtype:
-        raise InputError(
-            f"{array.basename} is {array.dtype} in the first rows and {values.dtype} from row "
-            f"{array.shape[0]} on. Convert it to one type."
-        )
-    array.append(values)
+class _Appender:
+    """Holds rows back until they fill a chunk, so that each chunk is encoded and sent once."""
+
+    def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
+        self.array, self.dtype = array, dtype
+        self.length = self.written = 0
+        self.waiting: list[Array] = []
+
+    def append(self, values: Array) -> None:
+        if values.dtype != self.dtype:
+            raise InputError(
+                f"{self.array.basename} is {self.dtype} in the first rows and {values.dtype} "
+                "later on. Convert it to one type."
+            )
+        self.waiting.append(values)
+        self.length += len(values)
+        self.flush(self.length - self.length % self.array.chunks[0])
+
+    def flush(self, stop: int) -> None:
+        if stop == self.written:
+            return
+        if stop > self.array.shape[0]:
+            self.array.resize((stop,))
+        ready, rest = np.split(join(self.waiting), [stop - self.written])
+        self.array[self.written : stop] = ready
+        self.written, self.waiting = stop, [rest] if len(rest) else []

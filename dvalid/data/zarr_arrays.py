@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -12,8 +12,9 @@ from zarr.storage import StorePath
 
 from dvalid.arrays import Array, Ints
 from dvalid.data.columns import dense_row_bytes
-from dvalid.data.stores import StrictStore, as_store, listing, shown
-from dvalid.errors import DvalidError, InputError, StoreError
+from dvalid.data.labels import GAPS, restore_gaps
+from dvalid.data.stores import RESTORE, StrictStore, as_store, explained, listing, shown
+from dvalid.errors import InputError, StoreError
 from dvalid.fingerprint import fingerprint
 
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
@@ -33,21 +34,33 @@ class ZarrColumn:
     @classmethod
     def open(cls, array: Any, missing_chunks: Any) -> Self:
         """Check an array's chunks against the store's listing. No chunk is read."""
-        store, name = as_store(array.store), array.basename or "the array"
-        present = listing(store, array.path)
-        absent = [key for key in _chunk_keys(array) if key not in present]
-        if absent and not _accepts(missing_chunks, name):
-            accepting = repr([name] if array.basename else "fill")
-            raise StoreError(
-                f"The array {name!r} of {shown(store)} lacks {len(absent)} of its chunks, the first "
-                f"being {absent[0]}. Either data was lost, or the writer left out chunks that hold "
-                f"only the fill value, {array.fill_value}. If so, pass missing_chunks={accepting}."
+        store, path = as_store(array.store), array.path
+        with explained(f"The array {path!r} of {shown(store)} cannot be opened", RESTORE):
+            # The array in hand may have been described by stale consolidated metadata.
+            array = zarr.open_array(
+                store, path=path, mode=read_mode(store), zarr_format=array.metadata.zarr_format
             )
-        strict = StorePath(StrictStore(store, frozenset(absent)), array.path)
+        present = listing(store, path)
+        if not present:
+            raise StoreError(
+                f"{shown(store)} cannot be listed, so lost chunks would go unnoticed. Copy it to "
+                "a disk or an object store."
+            )
+        absent = [key for key in _chunk_keys(array) if key not in present]
+        if (
+            absent
+            and missing_chunks != "fill"
+            and {path, array.basename}.isdisjoint(accepted_names(missing_chunks))
+        ):
+            raise StoreError(
+                f"The array {path or '/'!r} of {shown(store)} lacks {len(absent)} of its chunks, "
+                f"the first being {absent[0]}. Either data was lost, or the writer left out chunks "
+                f"that hold only the fill value, {array.fill_value}. If so, pass "
+                f"missing_chunks={[path] if path else 'fill'!r}."
+            )
+        strict = StorePath(StrictStore(store, frozenset(absent)), path)
         reader = zarr.Array(zarr.AsyncArray(array.metadata, strict))
-        return cls(
-            reader, store, _encoding(array), fingerprint(sorted(present.items())), len(absent)
-        )
+        return cls(reader, store, _encoding(array), _digest(array, present), len(absent))
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -63,28 +76,26 @@ class ZarrColumn:
 
     @property
     def edges(self) -> Ints:
+        if uneven := getattr(self.array, "read_chunk_sizes", None):  # Only newer zarr has these.
+            return np.cumsum([0, *uneven[0][:-1]])
         return np.arange(0, self.n_rows, self.array.chunks[0])
 
     def read(self, start: int, stop: int) -> Array:
-        try:
-            values = self.array[start:stop]
-        except (DvalidError, MemoryError):
-            raise
-        except Exception as error:
-            raise StoreError(
-                f"Rows {start} to {stop} of {self.array.path!r} in {shown(self.store)} cannot be "
-                f"read: {error!r}. If the store is damaged, restore it or write it again."
-            ) from error
+        rows = f"Rows {start} to {stop} of {self.array.path!r} in {shown(self.store)}"
+        with explained(f"{rows} cannot be read", RESTORE):
+            values: Array = self.array[start:stop]
         if values.dtype.kind == "T":
             values = values.astype(object)
+        if GAPS in self.array.attrs:
+            return restore_gaps(values, self.array.attrs[GAPS])
         if not self.encoding:
-            return values  # type: ignore[no-any-return]
+            return values
         packed = xr.Dataset({"values": (("row", "column")[: values.ndim], values, self.encoding)})
         return xr.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
 
     def fingerprint(self) -> str:
         """Return the digest of the listing, refusing an array that changed after it was opened."""
-        if fingerprint(sorted(listing(self.store, self.array.path).items())) != self.digest:
+        if _digest(self.array, listing(self.store, self.array.path)) != self.digest:
             raise StoreError(
                 f"The array {self.array.path!r} of {shown(self.store)} has changed since it was "
                 "opened: a chunk was rewritten, added or lost. Open the dataset again."
@@ -98,23 +109,35 @@ def dimensions(array: Any) -> tuple[str, ...]:
     return tuple(names) if names and all(names) else ()
 
 
-def _chunk_keys(array: Any) -> list[str]:
-    grid = [
-        -(-size // step)
-        for size, step in zip(array.shape, array.shards or array.chunks, strict=True)
-    ]
-    prefix = f"{array.path}/" if array.path else ""
-    return [prefix + array.metadata.encode_chunk_key(place) for place in np.ndindex(*grid)]
+def read_mode(store: Store) -> Literal["r", "r+"]:
+    """Return a mode that creates nothing. Not every writable store can be opened as "r"."""
+    return "r" if store.read_only else "r+"
 
 
-def _accepts(missing_chunks: Any, name: str) -> bool:
+def accepted_names(missing_chunks: Any) -> list[str]:
+    """Return the arrays that a `missing_chunks` argument names."""
     if isinstance(missing_chunks, str):
-        return missing_chunks in ("fill", name)
+        return [] if missing_chunks in ("error", "fill") else [missing_chunks]
     if not isinstance(missing_chunks, list | tuple | set | frozenset):
         raise InputError(
-            f"missing_chunks={missing_chunks!r} is not allowed. Pass 'error', 'fill' or array names."
+            f"missing_chunks={missing_chunks!r} is not allowed. Pass 'error', 'fill' or a list of "
+            "array names."
         )
-    return name in missing_chunks
+    return list(map(str, missing_chunks))
+
+
+def _digest(array: Any, present: dict[str, Any]) -> str:
+    return fingerprint(array.shape, str(array.dtype), sorted(present.items()))
+
+
+def _chunk_keys(array: Any) -> list[str]:
+    if uneven := getattr(array, "write_chunk_sizes", None):
+        grid = [len(sizes) for sizes in uneven]
+    else:
+        steps = array.shards or array.chunks
+        grid = [-(-size // step) for size, step in zip(array.shape, steps, strict=True)]
+    prefix = f"{array.path}/" if array.path else ""
+    return [prefix + array.metadata.encode_chunk_key(place) for place in np.ndindex(*grid)]
 
 
 def _encoding(array: Any) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """A dataset that an engine's jobs can read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
-from dvalid.block import LABELS, Block, T
+from dvalid.block import FIELDS, LABELS, Block, T
 from dvalid.data.columns import MemoryColumn
 from dvalid.data.graphs import GraphColumn, StagedColumn
 from dvalid.data.source import Source
@@ -61,6 +61,16 @@ class Attached:
                 [Job("labels", partial(work, span), (self.handle,)) for span in spans]
             )
         )
+
+    def visit(self, receive: Callable[[Block], None], fields: Sequence[str] = FIELDS) -> None:
+        """Pass each block's labelled rows to this process, in any order."""
+        numbers = range(self.source.n_blocks)
+        jobs = (Job("rows", partial(_read, number, fields), (self.handle,)) for number in numbers)
+        self.engine.run(jobs, lambda _, block: receive(block))
+
+
+def _read(number: int, fields: Sequence[str], source: Source) -> Block:
+    return source.read(number, fields).labelled()
 
 
 def _scan(

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import sklearn
 from dask.delayed import Delayed
@@ -48,6 +48,13 @@ class Engine(ABC):
         self.threads = threads
         self.progress = progress
         self.config = sklearn.get_config()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.progress.close()
+        self.close()
 
     @abstractmethod
     def share(self, value: Any) -> Handle:

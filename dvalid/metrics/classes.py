@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dvalid.arrays import Floats
-from dvalid.metrics.protocol import MergeableMetric, Predictions, over_classes, ratio
+from dvalid.metrics.protocol import MergeableMetric, Predictions, mean, ratio
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Confusion:
     def summarise(cls, p: Predictions) -> Self:
         """Tabulate one block."""
         k = p.target.n_classes
-        cells = np.bincount(p.observed * k + p.outputs["predict"], p.weights, k * k)
+        cells = np.bincount(p.observed.astype(np.intp) * k + p.outputs["predict"], p.weights, k * k)
         return cls(cells.reshape(k, k).astype(float))
 
     def merge(self, other: Self) -> Self:
@@ -74,9 +74,20 @@ class ClassTotals:
         """The weight of all rows."""
         return float(self.actual.sum())
 
+    @cached_property
+    def wrong(self) -> float:
+        """The weight of the misclassified rows."""
+        return float(self.missed.sum())
+
+    def rate(self, counts: Floats, out_of: Floats) -> float:
+        """Return the positive class's rate if there are two classes, else the macro average."""
+        if len(counts) == 2:
+            return float(ratio(counts[self.positive], out_of[self.positive]))
+        return mean(ratio(counts, out_of))
+
 
 def _error(s: ClassTotals) -> float:
-    return float(ratio(s.missed.sum(), s.weight))
+    return float(ratio(s.wrong, s.weight))
 
 
 def _accuracy(s: ClassTotals) -> float:
@@ -89,33 +100,33 @@ def _unlike(first: Floats, second: Floats) -> float:
 
 
 def _kappa(s: ClassTotals) -> float:
-    return float(1 - ratio(s.missed.sum() * s.weight, _unlike(s.actual, s.predicted)))
+    return float(1 - ratio(s.wrong * s.weight, _unlike(s.actual, s.predicted)))
 
 
 def _mcc(s: ClassTotals) -> float:
-    covariance = _unlike(s.actual, s.predicted) - s.missed.sum() * s.weight
+    covariance = _unlike(s.actual, s.predicted) - s.wrong * s.weight
     spread = np.sqrt(_unlike(s.actual, s.actual) * _unlike(s.predicted, s.predicted))
     return float(ratio(covariance, spread))
 
 
 def _precision(s: ClassTotals) -> float:
-    return over_classes(ratio(s.hits, s.predicted), s.positive)
+    return s.rate(s.hits, s.predicted)
 
 
 def _recall(s: ClassTotals) -> float:
-    return over_classes(ratio(s.hits, s.actual), s.positive)
+    return s.rate(s.hits, s.actual)
 
 
 def _false_positive_rate(s: ClassTotals) -> float:
-    return over_classes(ratio(s.false_alarms, s.weight - s.actual), s.positive)
+    return s.rate(s.false_alarms, s.weight - s.actual)
 
 
 def _f1(s: ClassTotals) -> float:
-    return over_classes(ratio(2 * s.hits, s.actual + s.predicted), s.positive)
+    return s.rate(2 * s.hits, s.actual + s.predicted)
 
 
 def _balanced_accuracy(s: ClassTotals) -> float:
-    return float(ratio(s.hits, s.actual).mean())
+    return mean(ratio(s.hits, s.actual))
 
 
 _metric = partial(MergeableMetric, applies_to="classes")

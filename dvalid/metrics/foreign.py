@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,16 +25,16 @@ class Gathered:
 
     @classmethod
     def summarise(cls, predictions: Predictions) -> Self:
-        """Keep one block."""
-        return cls((predictions,))
+        """Keep a copy of one block, as the caller may reuse its arrays."""
+        return cls((predictions.take(np.arange(len(predictions.rows))),))
 
     def merge(self, other: Self) -> Self:
         """Keep both."""
         return type(self)(self.parts + other.parts)
 
-    @cached_property
+    @property
     def whole(self) -> Predictions:
-        """All rows, in row order."""
+        """All rows, in row order: a fresh copy, as a user's function may write to it."""
         joined = Predictions.join(self.parts)
         return joined.take(np.argsort(joined.rows, kind="stable"))
 
@@ -69,6 +69,11 @@ class Metric:
     needs: str = "predict"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not callable(self.function):
+            raise InputError(
+                f"Metric({self.name!r}, {self.function!r}) is not allowed. "
+                "Pass a name, then a function(y_true, y_pred)."
+            )
         one_of("needs", self.needs, *METHODS)
         one_of("greater_is_better", self.greater_is_better, True, False)
 
@@ -76,17 +81,17 @@ class Metric:
         """Return it in the form of the built-in metrics."""
         if weighted and not _takes_weights(self.function):
             raise _unweighted(self.name)
+        ranks = _ranks(self.function)
         return MergeableMetric(
             self.name,
             Gathered,
-            self._finish,
+            partial(_finish, self._call, ranks),
             greater_is_better=self.greater_is_better,
             needs=(self.needs,),
-            pooled=not any(name in repr(self.function) for name in _RANKING),
+            pooled=not ranks,
         )
 
-    def _finish(self, state: Gathered) -> float:
-        p = state.whole
+    def _call(self, p: Predictions) -> float:
         output = p.outputs[self.needs]
         if self.needs == "predict":
             output = p.target.decode(output)
@@ -102,7 +107,7 @@ def is_scorer(candidate: Any) -> bool:
 
 def from_scorer(scorer: Any, name: str | None, target: Target, weighted: bool) -> MergeableMetric:
     """Return a scikit-learn scorer as a metric, sign and all."""
-    description = repr(scorer)
+    description, needs = repr(scorer), _needs(scorer, target)
     if name is None:
         name = description.removeprefix("make_scorer(").split(",")[0].rstrip(")")
         name = f"neg_{name}" if "greater_is_better=False" in description else name
@@ -111,15 +116,34 @@ def from_scorer(scorer: Any, name: str | None, target: Target, weighted: bool) -
     return MergeableMetric(
         name,
         Gathered,
-        partial(_replay, scorer),
+        partial(_finish, partial(_replay, scorer), _ranks(scorer)),
         greater_is_better=True,
-        needs=_needs(scorer, target),
-        pooled=not any(name in description for name in _RANKING),
+        needs=needs,
+        pooled=not _ranks(scorer),
     )
 
 
+def _ranks(function: Any) -> bool:
+    return any(name in repr(function) for name in _RANKING)
+
+
+def _finish(call: Callable[[Predictions], float], ranks: bool, state: Gathered) -> float:
+    """Call a function unless its value is undefined, where it might raise or answer 0."""
+    p = state.whole
+    if not p.weight:
+        return np.nan
+    if ranks and p.target.n_classes:
+        held = np.bincount(p.observed, p.weights, p.target.n_classes)
+        if not held.all():
+            return np.nan
+    return call(p)
+
+
 def _takes_weights(function: Callable[..., Any]) -> bool:
-    return "sample_weight" in inspect.signature(function).parameters
+    try:
+        return "sample_weight" in inspect.signature(function).parameters
+    except ValueError:  # Some compiled functions have no signature.
+        return False
 
 
 def _unweighted(name: str) -> InputError:
@@ -157,7 +181,7 @@ def _stand_in(target: Target, answers: dict[str, Array | None]) -> Any:
         answer.__name__ = name
         return answer
 
-    model = _Regressor() if target.classes is None else _Classifier()
+    model: Any = _Regressor() if target.classes is None else _Classifier()
     vars(model).update({name: method(name) for name in answers}, classes_=target.classes)
     return model
 
@@ -173,7 +197,11 @@ def _needs(scorer: Any, target: Target) -> tuple[str, ...]:
             needs.append(asked.args[0])
             continue
         except AttributeError:
-            pass
+            if not needs:
+                raise InputError(
+                    f"{scorer!r} uses none of {', '.join(METHODS)}. Pass a scorer that "
+                    "make_scorer built on one of them."
+                ) from None
         except ValueError as error:
             raise InputError(
                 f"{scorer!r} does not suit this target: {error} Choose another metric."
@@ -181,8 +209,7 @@ def _needs(scorer: Any, target: Target) -> tuple[str, ...]:
         return tuple(needs)
 
 
-def _replay(scorer: Any, state: Gathered) -> float:
-    p = state.whole
+def _replay(scorer: Any, p: Predictions) -> float:
     answers: dict[str, Array | None] = dict(p.outputs)
     if "predict" in answers:
         answers["predict"] = p.target.decode(p.outputs["predict"])

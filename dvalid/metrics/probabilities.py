@@ -25,7 +25,8 @@ class RowMean:
     @classmethod
     def summarise(cls, p: Predictions) -> Self:
         """Sum one block."""
-        values = cls.per_row(p.outputs["predict_proba"], (np.arange(len(p.rows)), p.observed))
+        probability = np.asarray(p.outputs["predict_proba"], np.float64)
+        values = cls.per_row(probability, (np.arange(len(p.rows)), p.observed))
         return cls(float(p.total(values)), p.weight)
 
     def merge(self, other: Self) -> Self:

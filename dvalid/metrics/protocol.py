@@ -8,6 +8,7 @@ import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.block import join
+from dvalid.errors import InputError, one_of
 from dvalid.target import Target
 
 METHODS = ("predict", "predict_proba", "decision_function")
@@ -121,12 +122,20 @@ class MergeableMetric:
     applies_to: Literal["classes", "regression", "any"] = "any"
     pooled: bool = True
 
+    def __post_init__(self) -> None:
+        one_of("greater_is_better", self.greater_is_better, True, False)
+        one_of("applies_to", self.applies_to, "classes", "regression", "any")
+        if not self.needs or not set(self.needs) <= set(METHODS):
+            raise InputError(f"needs={self.needs!r} is not known. Pass a tuple from {METHODS}.")
+
 
 def ratio(numerator: Any, denominator: Any) -> Any:
     """Divide, with NaN where the denominator is zero."""
-    return numerator / np.where(denominator == 0, np.nan, denominator)
+    if isinstance(denominator, np.ndarray):
+        return numerator / np.where(denominator == 0, np.nan, denominator)
+    return numerator / (denominator or np.nan)
 
 
-def over_classes(values: Floats, positive: int) -> float:
-    """Return the positive class's value if there are two classes, else the macro average."""
-    return float(values[positive] if len(values) == 2 else values.sum() / len(values))
+def mean(values: Floats) -> float:
+    """Return the mean of a few values, at a fraction of the fixed cost of NumPy's."""
+    return float(sum(values.tolist()) / len(values))

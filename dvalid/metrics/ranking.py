@@ -37,8 +37,8 @@ class _Run:
             shift = int(np.partition(differences, -MAX_SCORES)[-MAX_SCORES]).bit_length()
             keys, lost_bits = keys >> shift, lost_bits + shift
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-        sums = (np.add.reduceat(values[order], starts) for values in (positives, negatives))
-        return cls(keys[starts], *sums, lost_bits)  # type: ignore[call-arg, arg-type]
+        positives, negatives = (np.add.reduceat(w[order], starts) for w in (positives, negatives))
+        return cls(keys[starts], positives, negatives, lost_bits)
 
     def merge(self, other: Self) -> Self:
         lost = max(self.lost_bits, other.lost_bits)
@@ -88,10 +88,10 @@ class Ranking:
         """Sort one block."""
         scores = next(p.outputs[method] for method in _NEEDS if method in p.outputs)
         weights = np.ones(len(scores)) if p.weights is None else p.weights
-        runs = []
-        for column in (
-            [p.target.positive % 2] if p.target.n_classes == 2 else range(scores.shape[1])
-        ):
+        if np.isnan(scores).any():  # NaN has no place in an order, so it spoils the metric.
+            weights = weights * np.nan
+        runs, k = [], p.target.n_classes
+        for column in [p.target.positive % 2] if k == 2 else range(k):
             positives = weights * (p.observed == column)
             runs.append(_Run.of(_keys(scores[:, column]), positives, weights - positives, 0))
         return cls(tuple(runs))
@@ -115,7 +115,7 @@ class Ranking:
 
 def _keys(scores: Floats) -> Ints:
     """Integers in the same order as the floats."""
-    bits = (scores + 0.0).view(np.int64)
+    bits = np.add(scores, 0.0, dtype=np.float64).view(np.int64)  # Adding turns -0.0 into 0.0.
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dvalid.arrays import Floats
-from dvalid.metrics.protocol import MergeableMetric, Predictions, ratio
+from dvalid.metrics.protocol import MergeableMetric, Predictions, mean, ratio
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,13 @@ class Residuals:
     def summarise(cls, p: Predictions) -> Self:
         """Sum one block."""
         weight = p.weight
-        work = p.observed - p.outputs["predict"]
+        # With each target's column contiguous, NumPy's inner loops run over rows, not targets.
+        work = np.subtract(p.observed, p.outputs["predict"], order="F")
         absolute = p.total(np.abs(work, out=work))
         squared = p.total(np.square(work, out=work))
         # Measured from one of its values, a constant target has a spread of exactly zero.
         pivot = p.observed[0 if p.weights is None else p.weights.argmax()]
-        shift = p.total(np.subtract(p.observed, pivot, out=work)) / (weight or 1)
+        shift = p.total(np.subtract(p.observed, pivot, out=work, order="F")) / (weight or 1)
         work -= shift
         return cls(weight, squared, absolute, pivot + shift, p.total(np.square(work, out=work)))
 
@@ -49,19 +50,19 @@ class Residuals:
 
 
 def _mse(s: Residuals) -> float:
-    return float(ratio(s.squared, s.weight).mean())
+    return mean(ratio(s.squared, s.weight))
 
 
 def _rmse(s: Residuals) -> float:
-    return float(np.sqrt(ratio(s.squared, s.weight)).mean())
+    return mean(np.sqrt(ratio(s.squared, s.weight)))
 
 
 def _mae(s: Residuals) -> float:
-    return float(ratio(s.absolute, s.weight).mean())
+    return mean(ratio(s.absolute, s.weight))
 
 
 def _r2(s: Residuals) -> float:
-    return float(1 - ratio(s.squared, s.spread).mean())
+    return 1 - mean(ratio(s.squared, s.spread))
 
 
 _metric = partial(MergeableMetric, applies_to="regression")

@@ -115,7 +115,7 @@ class Scoring:
         return tuple(s if k in pooled else None for k, s in zip(self.kinds, states, strict=False))
 
     def pool(self, states: States, fold_scores: Floats) -> Floats:
-        """Return one repeat's score: pooled, or for a ranking the mean over the folds with a value."""
+        """Return one repeat's score: pooled, or for a ranking the mean of the defined folds."""
         pooled = np.array([metric.pooled for metric in self.metrics])
         defined = ~np.isnan(fold_scores)
         values = ratio(np.nansum(fold_scores, axis=0), defined.sum(axis=0))

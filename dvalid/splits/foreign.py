@@ -48,6 +48,11 @@ def foreign_split(cv: Any, labels: Block, features: Any) -> Split:
 
     A splitter sees only the labelled rows. Listed indices count all rows, as their author did.
     """
+    if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(
+            f"cv={cv!r} is not a way to split. Pass a number of folds, a splitter such as "
+            "KFold(5), or a list of (training rows, test rows)."
+        )
     labelled = labels.labelled()
     ranks = np.full(len(labels), -1)
     ranks[np.searchsorted(labels.rows, labelled.rows)] = np.arange(len(labelled))
@@ -73,7 +78,8 @@ def _ask(splitter: Any, labelled: Block, features: Any) -> Iterable[Any]:
         )
     except ValueError as error:
         raise InputError(
-            f"cv={splitter!r} cannot split this data: {error} Change its settings, or use dvalid's KFold."
+            f"cv={splitter!r} cannot split this data: {error} "
+            "Change its settings, or use dvalid's KFold."
         ) from error
 
 

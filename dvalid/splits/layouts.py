@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from dvalid.arrays import Ints
+from dvalid.randomness import random_key
 
 
 class Layout(Protocol):
@@ -37,7 +38,9 @@ class Deal:
 
     def parts(self, stratum: int, ranks: Ints) -> Ints:
         """Return the part of each rank."""
-        return (ranks + self.before[stratum]) % self.n_parts  # type: ignore[no-any-return]
+        turns: Ints = ranks + self.before[stratum]
+        turns -= turns // self.n_parts * self.n_parts  # NumPy's `%` is several times slower.
+        return turns
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,19 @@ class Cut:
         return cls((sizes[:, None] - first + n_parts - 1) // n_parts)
 
     @classmethod
-    def proportional(cls, sizes: Ints, order: Ints, *totals: int) -> Self:
-        """Give the later parts exactly these totals, shared out by stratum, and part 0 the rest."""
+    def proportional(cls, sizes: Ints, order: Ints, *totals: int, key: int | None = None) -> Self:
+        """Give the later parts exactly these totals, shared out by stratum, and part 0 the rest.
+
+        A key rounds the shares at random, so that units of small strata have the same chance as
+        any other. Without one they round to the nearest.
+        """
         quotas = np.zeros((len(sizes), len(totals) + 1), np.int64)
         quotas[:, 0] = sizes
         for part in range(len(totals), 0, -1):
             running = np.cumsum([0, *quotas[order, 0]]).astype(object)  # Products can pass 2**63.
-            rounded = (2 * running * totals[part - 1] + running[-1]) // (2 * running[-1])
-            quotas[order, part] = np.diff(rounded)
+            left = int(running[-1])
+            start = left // 2 if key is None else random_key(key, "rounding", part) % left
+            quotas[order, part] = np.diff((running * totals[part - 1] + start) // left)
             quotas[:, 0] -= quotas[:, part]
         return cls(quotas)
 

@@ -187,10 +187,11 @@ class Holdout(_Shuffling):
                 f"train on. Hold out fewer, or use more {units.noun}."
             )
 
-        def arrange(sizes: Ints, order: Ints) -> Cut:
-            return Cut.proportional(sizes, order, n_validation, n_test)
+        def arrange(key: int | None, sizes: Ints, order: Ints) -> Cut:
+            return Cut.proportional(sizes, order, n_validation, n_test, key=key)
 
-        return [units.partition(arrange, self._key(repeat)) for repeat in range(self.repeats)]
+        keys = map(self._key, range(self.repeats))
+        return [units.partition(partial(arrange, key), key) for key in keys]
 
     def cut(self, census: Census, scan: Scan) -> Split:
         """Return the folds."""

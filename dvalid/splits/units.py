@@ -50,7 +50,7 @@ class Strata:
         """Return the stratum of each row."""
         if self.are_classes:
             return positions_in(self.values, block.y)
-        return np.searchsorted(self.values[:-1], block.y)
+        return np.searchsorted(self.values[:-1], np.asarray(block.y, float))
 
 
 def _every(step: int, starts: Ints, block: Block) -> Array:
@@ -66,14 +66,14 @@ class Dealer:
     key: int | None
 
     def parts(self, strata: Ints | None, before: Ints, n: int) -> Ints:
-        """Return the parts of `n` consecutive units, given how many of each stratum precede them."""
+        """Return the parts of `n` consecutive units, given each stratum's count before them."""
         if strata is None:
             return self._parts(0, before[0], n)
         parts = np.empty(n, np.int64)
         members = np.argsort(strata.astype(np.int16), kind="stable")
         counts = np.bincount(strata)
         ends = np.cumsum(counts)
-        for stratum in np.flatnonzero(counts):
+        for stratum in np.flatnonzero(counts).tolist():
             own = members[ends[stratum] - counts[stratum] : ends[stratum]]
             parts[own] = self._parts(stratum, before[stratum], len(own))
         return parts
@@ -81,9 +81,8 @@ class Dealer:
     def _parts(self, stratum: int, first: int, n: int) -> Ints:
         ranks: Ints = np.arange(first, first + n)
         if self.key is not None:
-            ranks = permute(
-                random_key(self.key, "stratum", stratum), ranks, int(self.sizes[stratum])
-            )
+            key = random_key(self.key, "stratum", stratum)
+            ranks = permute(key, ranks, int(self.sizes[stratum]))
         return self.layout.parts(stratum, ranks)
 
 
@@ -133,7 +132,7 @@ def group_numbers(groups: "pd.Index[Any]", block: Block) -> Ints:
     # pandas builds an index's hash table on first use, and not safely for threads sharing it.
     numbers, own = pd.factorize(block.groups)
     with _LOOKUP:
-        return groups.get_indexer(own)[numbers]
+        return np.asarray(groups.get_indexer(own)[numbers])
 
 
 @dataclass(frozen=True)
@@ -150,13 +149,12 @@ class Units:
         """Count the units; stratifying takes one pass over the labels."""
         strata, groups = Strata.of(census, scan) if stratify else None, census.group_sizes
         if strata is None:
-            return cls(
-                census, None, np.array(census.sizes if groups is None else [len(groups)])[:, None]
-            )
+            counts = census.sizes if groups is None else [len(groups)]
+            return cls(census, None, np.array(counts)[:, None])
         if groups is None:
             return cls(census, strata, scan(partial(_count_strata, strata), np.concatenate))
         pairs = scan(partial(_count_pairs, strata), _add_pairs)
-        # A group stands for the stratum that it holds most of, measured against that stratum's size.
+        # A group stands for the stratum of which it holds the largest share.
         excess = (pairs / pairs.groupby(level=1).transform("sum")).sort_index(level=1)
         ranked = excess.sort_values(ascending=False, kind="stable").reset_index(level=1)
         chosen = ranked.iloc[:, 0][~ranked.index.duplicated()].reindex(groups.index).to_numpy()
@@ -191,9 +189,8 @@ def _count_strata(strata: Strata, block: Block) -> Ints:
 
 
 def _count_pairs(strata: Strata, block: Block) -> "pd.Series[int]":
-    return pd.DataFrame({"group": block.groups, "stratum": strata.codes(block)}).value_counts(
-        sort=False
-    )
+    pairs = pd.DataFrame({"group": block.groups, "stratum": strata.codes(block)})
+    return pairs.value_counts(sort=False)
 
 
 def _add_pairs(parts: "list[pd.Series[int]]") -> "pd.Series[int]":

@@ -4,16 +4,19 @@ A survey of the rows, merged over blocks, sets the bins. A feature with at most 
 keeps them all. Other features take their edges from a seeded sample.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numba import types
 
-from dvalid.arrays import Array, Bools, Floats
+from dvalid.arrays import Array, Bools, Features, Floats
+from dvalid.errors import InputError
 from dvalid.randomness import scramble
 from dvalid.trees.native import advance, kernel, pointers, reads, writes
 from dvalid.trees.rules import MISSING, N_BINS
+from dvalid.trees.values import dense_parts
 
 _SLOTS = 512  # Of the hash table that holds one feature's distinct values.
 _RARE = MISSING - 1  # The bin that categories without one of their own share.
@@ -30,19 +33,30 @@ class Survey:
 
     distinct: Floats  # (features, 256), NaN-padded; a full row means too many to keep.
     samples: tuple[Floats, ...]  # Each is (features, rows).
+    categorical: Bools
+    names: tuple[Any, ...]  # A table's columns.
 
     @classmethod
-    def of(cls, values: Floats, first: int, share: float, key: int) -> Self:
+    def of(cls, X: Features, first: int, share: float, key: int) -> Self:
         """Survey the rows numbered from `first` on."""
-        draws = scramble(key, np.arange(first, first + len(values))) >> np.uint64(11)
-        return cls(_distinct(values), (values[draws < share * 2**53].T,))
+        surveys: list[Self] = []
+        names = tuple(getattr(X, "columns", ()))
+        for values, categorical in dense_parts(X):
+            draws = scramble(key, np.arange(first, first + len(values))) >> np.uint64(11)
+            own = cls(_distinct(values), (values[draws < share * 2**53].T,), categorical, names)
+            surveys = [cls.merge([*surveys, own])]
+            first += len(values)
+        return surveys[0]
 
     @classmethod
-    def merge(cls, *surveys: Self) -> Self:
+    def merge(cls, surveys: Sequence[Self]) -> Self:
         """Join surveys of different rows."""
+        if len(surveys) == 1:
+            return surveys[0]
         known = np.concatenate([survey.distinct.T for survey in surveys])
         samples = tuple(sample for survey in surveys for sample in survey.samples)
-        return cls(_distinct(np.ascontiguousarray(known)), samples)
+        categorical = np.logical_or.reduce([survey.categorical for survey in surveys])
+        return cls(_distinct(np.ascontiguousarray(known)), samples, categorical, surveys[0].names)
 
 
 @dataclass(frozen=True)
@@ -52,10 +66,12 @@ class Bins:
     edges: Floats  # (features, 256): a value is in the first bin whose edge is not below it.
     centres: Floats
     categorical: Bools
+    names: tuple[Any, ...]
 
     @classmethod
-    def of(cls, survey: Survey, categorical: Bools) -> Self:
+    def of(cls, survey: Survey) -> Self:
         """Choose bins from the survey of all rows."""
+        categorical = survey.categorical
         edges, centres = np.full((2, len(categorical), N_BINS), np.inf)
         samples = np.concatenate(survey.samples, axis=1)
         for feature, distinct in enumerate(np.sort(survey.distinct)):
@@ -70,12 +86,19 @@ class Bins:
                 below, above = values[:-1], values[1:]
             edges[feature, : len(below)] = _between(below, above)
             centres[feature, : len(values)] = values
-        return cls(edges, centres, categorical)
+        return cls(edges, centres, categorical, survey.names)
 
-    def encode(self, values: Floats) -> Array:
+    def encode(self, X: Features) -> Array:
         """Return the bin of each value."""
-        codes = np.empty(values.shape, np.uint8)
-        _encode(values, self.edges, self.categorical, codes)
+        codes, at = np.empty(X.shape, np.uint8), 0
+        for values, categorical in dense_parts(X):
+            if (strange := np.flatnonzero(categorical & ~self.categorical)).size:
+                raise InputError(
+                    f"The column {X.columns[strange[0]]!r} holds categories, but held numbers when "
+                    "the forest was fitted. Convert it to numbers."
+                )
+            _encode(values, self.edges, self.categorical, codes[at : at + len(values)])
+            at += len(values)
         return codes
 
 

@@ -22,6 +22,7 @@ from dvalid.trees.native import (
 )
 from dvalid.trees.rules import FIRST_SUBSET, N_BINS, RULE_BYTES, THRESHOLD_RULES, goes_right
 from dvalid.trees.search import best_split, settle
+from dvalid.trees.table import Table
 from dvalid.trees.tree import Tree
 from dvalid.trees.workspace import (
     AHEAD,
@@ -34,15 +35,6 @@ from dvalid.trees.workspace import (
 )
 
 _FRAME = 5  # A node waiting on the stack is (number, start, stop, depth, key).
-
-
-@dataclass(frozen=True)
-class Table:
-    """The rows that trees learn from."""
-
-    codes: Array
-    targets: Floats  # (rows, targets), or one column of class numbers.
-    weights: Floats | None
 
 
 @dataclass(frozen=True)
@@ -232,7 +224,7 @@ def _write(node: Pointer, first: int, second: int, child: int) -> None:
 
 @inlined
 def _partition(w: Workspace, start: int, stop: int, feature: int, rule: int) -> int:
-    """Put the rows that go left first, keeping each side in order; return where the right starts."""
+    """Put the rows that go left first, each side in order; return where the right starts."""
     codes = advance(w.codes, feature)
     left, right = start, w.spare
     for i in range(start, stop):

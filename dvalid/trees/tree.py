@@ -9,6 +9,7 @@ from numba import types
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.trees.native import advance, kernel, pointers, reads, writes
 from dvalid.trees.rules import RULE_BYTES, THRESHOLD_RULES, goes_right
+from dvalid.trees.votes import Ballot
 
 _STAY = np.zeros((1, RULE_BYTES), np.uint8)  # The rule that keeps a row in its leaf.
 _TILE = 256  # Rows that descend together; their codes and places stay in the nearest caches.
@@ -50,9 +51,19 @@ class Tree:
         _descend(self.nodes, rules, codes, rows, leaves, np.empty((3, _TILE + 8), np.int64))
         return leaves
 
-    def vote(self, leaves: Array, rows: Ints, weight: float, votes: Floats) -> None:
-        """Add the weighted value of each leaf to its row of `votes`."""
-        _vote(self.leaf_starts, self.leaf_columns, self.leaf_values, leaves, rows, weight, votes)
+    def vote(self, codes: Array, rows: Ints) -> Ballot:
+        """Return the tree's prediction for the listed rows."""
+        leaves = self.leaves(codes, rows)
+        one_each = len(self.leaf_values) == len(self.leaf_starts) - 1
+        if one_each:
+            return Ballot(rows, self.leaf_columns.take(leaves), self.leaf_values.take(leaves))
+        starts = self.leaf_starts.take(leaves)
+        sizes = self.leaf_starts.take(leaves + 1) - starts
+        entries = np.repeat(starts + sizes - np.cumsum(sizes), sizes)
+        entries += np.arange(len(entries))
+        return Ballot(
+            np.repeat(rows, sizes), self.leaf_columns.take(entries), self.leaf_values.take(entries)
+        )
 
 
 @kernel(
@@ -89,26 +100,3 @@ def _descend(
                 position[remaining] = position[i]
                 remaining += rule >= 0
             n = remaining
-
-
-@kernel(
-    reads(types.int64),
-    reads(types.int32),
-    reads(types.float64),
-    reads(types.int32),
-    reads(types.int64),
-    types.float64,
-    writes(types.float64, 2),
-)
-def _vote(
-    starts: Ints,
-    columns: Array,
-    values: Floats,
-    leaves: Array,
-    rows: Ints,
-    weight: float,
-    votes: Floats,
-) -> None:
-    for i in range(len(rows)):
-        for entry in range(starts[leaves[i]], starts[leaves[i] + 1]):
-            votes[rows[i], columns[entry]] += weight * values[entry]

@@ -1,0 +1,1 @@
+"""The xarray layouts of results, and what reads them."""

@@ -1,0 +1,85 @@
+"""A sweep's held-out predictions, on disk when they are large."""
+
+import math
+import tempfile
+from typing import Any
+
+import dask
+import numpy as np
+
+from dvalid.arrays import Array, Ints
+from dvalid.metrics.protocol import Predictions
+from dvalid.target import Census, Target
+
+IN_MEMORY_BYTES = 2**27
+
+
+class HeldOut:
+    """One slot for each candidate, repeat and labelled row."""
+
+    def __init__(self, target: Target, census: Census, n_candidates: int, n_repeats: int) -> None:
+        self._target = target
+        n_rows, columns = census.n_rows, census.example.shape[1:]
+        slots = (n_candidates, n_repeats, n_rows)
+        self.rows = _allocate((n_rows,), 0)
+        self._tested = _allocate(slots[1:], False)
+        self._observed = _allocate((n_rows, *columns), 0 if target.n_classes else 0.0)
+        self._prediction = _allocate((*slots, *columns), -1 if target.n_classes else np.nan)
+        self._probability: Array | None = None
+
+    def observe(self, start: int, rows: Ints, y: Array) -> None:
+        """Enter the labelled rows from the `start`-th on. All must come before any prediction."""
+        own = slice(start, start + len(rows))
+        self.rows[own] = rows
+        self._observed[own] = self._target.encode(y) if self._target.n_classes else y
+
+    def add(self, candidate: int, repeat: int, predictions: Predictions) -> None:
+        """Enter one block's predictions."""
+        places, outputs = np.searchsorted(self.rows, predictions.rows), predictions.outputs
+        self._tested[repeat, places] = True
+        shape = (-1, *self._observed.shape[1:])
+        self._prediction[candidate, repeat, places] = outputs["predict"].reshape(shape)
+        if "predict_proba" in outputs:
+            if self._probability is None:
+                shape = (*self._prediction.shape, self._target.n_classes)
+                self._probability = _allocate(shape, np.nan)
+            self._probability[candidate, repeat, places] = outputs["predict_proba"]
+
+    def variables(self) -> dict[str, Any]:
+        """Return the result's variables."""
+        rows = ("row", "target")[: self._observed.ndim]
+        variables = {
+            "observed": (rows, self._labels(self._observed)),
+            "tested": (("repeat", "row"), self._tested),
+            "prediction": (("candidate", "repeat", *rows), self._labels(self._prediction)),
+        }
+        if self._probability is not None:
+            variables["probability"] = (("candidate", "repeat", "row", "label"), self._probability)
+        return variables
+
+    def _labels(self, codes: Array) -> Array:
+        """Return classes for their numbers, and NaN or "" where there is no prediction."""
+        classes = self._target.classes
+        if classes is None:
+            return codes
+        if classes.dtype.kind not in "biuf":
+            # A file holds only text of a fixed width, which zarr's format does not yet specify.
+            kind = str if isinstance(codes, np.memmap) else object
+            classes = np.array([*map(str, classes), ""], kind)
+        elif codes.min() < 0:
+            classes = np.append(classes, np.nan)
+        labels = _allocate(codes.shape, None, classes.dtype)
+        return classes.take(codes, out=labels, mode="wrap")
+
+
+def _allocate(shape: tuple[int, ...], fill: Any, dtype: Any = None) -> Array:
+    """Return an array, in a nameless file if it is large: that goes when the array does."""
+    dtype = np.dtype(dtype or type(fill))
+    if math.prod(shape) * dtype.itemsize <= IN_MEMORY_BYTES or dtype.kind == "O":
+        array = np.zeros(shape, dtype)
+    else:
+        with tempfile.TemporaryFile(dir=dask.config.get("temporary-directory", None)) as file:
+            array = np.memmap(file, dtype, "w+", shape=shape)
+    if fill:
+        array[...] = fill
+    return array

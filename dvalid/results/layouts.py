@@ -1,0 +1,84 @@
+"""The variables and coordinates of each kind of result. See docs/results.md."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dvalid.arrays import Floats
+from dvalid.metrics.classes import Confusion
+from dvalid.metrics.scoring import Scoring, States
+from dvalid.results.candidates import Candidate, coordinates, text
+from dvalid.results.ledger import Ledger
+
+SCHEMA = 1
+MODES = ("cumulative", "individual", "ensemble")
+
+
+def sweep_result(
+    ledger: Ledger, candidates: Sequence[Candidate], routes: Sequence[str], attrs: dict[str, Any]
+) -> xr.Dataset:
+    """Return the result of a sweep."""
+    request, held_out = ledger.request, ledger.held_out
+    scoring, rowwise = request.scoring, request.split.rowwise
+    coords = coordinates(candidates, routes) | _metrics(scoring)
+    variables: dict[str, Any] = {}
+    for side, name in enumerate(("score", "train_score")[: request.n_sides]):
+        variables[name] = ("candidate", "metric"), ledger.repeat_scores[:, :, side].mean(axis=1)
+        if not rowwise:
+            by_fold = ledger.fold_scores[:, :, side]
+            variables[f"fold_{name}"] = ("candidate", "fold", "metric"), by_fold
+    if scoring.target.n_classes:
+        variables["confusion"] = ("candidate", "actual", "predicted"), ledger.confusion
+        coords |= _classes(scoring, "actual", "predicted")
+    n_train, n_test = np.array([fold.sizes for fold in ledger.folds]).T
+    variables |= {"n_train": ("fold", n_train), "n_test": ("fold", n_test)}
+    variables["fit_time"] = ("candidate", "fold"), ledger.fit_time
+    variables["failure"] = ("candidate", "fold"), ledger.failure
+    if not rowwise:
+        coords["fold"] = np.arange(len(ledger.folds))
+        coords["fold_repeat"] = "fold", [fold.repeat for fold in ledger.folds]
+    if held_out:
+        variables |= held_out.variables()
+        coords |= {"row": held_out.rows, "repeat": np.arange(ledger.repeat_scores.shape[1])}
+        coords |= _classes(scoring, "label") if "probability" in variables else {}
+    result = xr.Dataset(variables, coords, attrs | {"ranking_error_bound": ledger.error_bound})
+    result.encoding["candidates"] = dict(enumerate(candidate.params for candidate in candidates))
+    return result.isel(fold=0) if rowwise else result
+
+
+def score_result(scoring: Scoring, states: States, attrs: dict[str, Any]) -> xr.Dataset:
+    """Return a fitted model's scores."""
+    variables: dict[str, Any] = {"score": ("metric", scoring.finish(states))}
+    coords = _metrics(scoring)
+    if scoring.target.n_classes:
+        variables["confusion"] = ("actual", "predicted"), scoring.state(states, Confusion).table
+        coords |= _classes(scoring, "actual", "predicted")
+    return xr.Dataset(
+        variables, coords, attrs | {"ranking_error_bound": scoring.error_bound(states)}
+    )
+
+
+def oob_cube(
+    scoring: Scoring, trees: Sequence[int], values: Floats, coverage: Floats, attrs: dict[str, Any]
+) -> xr.DataArray:
+    """Return the (mode, tree, metric) cube."""
+    coords = {"mode": text(MODES), "tree": list(trees), "coverage": (("mode", "tree"), coverage)}
+    return xr.DataArray(
+        values, coords | _metrics(scoring), ("mode", "tree", "metric"), "oob_error", attrs
+    )
+
+
+def _metrics(scoring: Scoring) -> dict[str, Any]:
+    return {
+        "metric": text(metric.name for metric in scoring.metrics),
+        "greater_is_better": ("metric", [metric.greater_is_better for metric in scoring.metrics]),
+    }
+
+
+def _classes(scoring: Scoring, *dimensions: str) -> dict[str, Any]:
+    classes: Any = scoring.target.classes
+    return dict.fromkeys(
+        dimensions, classes if classes.dtype.kind in "biuf" else text(map(str, classes))
+    )

@@ -1,0 +1,72 @@
+"""Collect a sweep's outcomes, in whatever order they arrive."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dvalid.metrics.classes import Confusion
+from dvalid.results.held_out import HeldOut
+from dvalid.results.outcome import Outcome, Request
+
+
+class Ledger:
+    """The arrays of a sweep. Metric states are dropped as soon as a repeat is complete."""
+
+    def __init__(self, request: Request, n_candidates: int, held_out: HeldOut | None) -> None:
+        self.request, self.held_out = request, held_out
+        split, scoring = request.split, request.scoring
+        # Row-wise leave-one-out is booked as one fold.
+        self.folds = [split.folds[0]] if split.rowwise else list(split.folds)
+        self._n_folds = Counter(fold.repeat for fold in self.folds)
+        if split.rowwise:
+            self._n_folds[0] = len(split.folds)
+        scores, k = (request.n_sides, len(scoring.metrics)), scoring.target.n_classes
+        self.fold_scores = np.full((n_candidates, len(self.folds), *scores), np.nan)
+        self.repeat_scores = np.full((n_candidates, len(self._n_folds), *scores), np.nan)
+        self.confusion = np.zeros((n_candidates, k, k))
+        self.fit_time = np.zeros((n_candidates, len(self.folds)))
+        self.failure = np.full((n_candidates, len(self.folds)), "", object)
+        self.error_bound = 0.0
+        self._open: defaultdict[tuple[int, int], list[Outcome]] = defaultdict(list)
+        self._n_received: Counter[tuple[int, int]] = Counter()
+        self._first_error: Any = None
+        self._any_success = False
+
+    def add(self, outcome: Outcome) -> None:
+        """Book one outcome."""
+        key = outcome.candidate, self.request.split.folds[outcome.folds.start].repeat
+        for predictions in outcome.predictions if self.held_out else ():
+            self.held_out.add(*key, predictions)  # type: ignore[union-attr]
+        self._open[key].append(replace(outcome, predictions=()))
+        self._n_received[key] += len(outcome.folds)
+        if self._n_received[key] == self._n_folds[key[1]]:
+            # Merging in fold order makes equal candidates round alike, so that the first wins.
+            self._close(key, Outcome.join(sorted(self._open.pop(key), key=lambda o: o.folds.start)))
+
+    def raise_if_all_failed(self) -> None:
+        """Raise the first error if not one fit succeeded."""
+        if not self._any_success:
+            raise self._first_error
+
+    def _close(self, key: tuple[int, int], whole: Outcome) -> None:
+        candidate, scoring = whole.candidate, self.request.scoring
+        if self.request.split.rowwise:
+            self.fit_time[candidate] = sum(whole.fit_times)
+            self.failure[candidate] = next(filter(None, whole.failures), "")
+        else:
+            own = candidate, slice(whole.folds.start, whole.folds.stop)
+            self.fold_scores[own], self.fit_time[own] = whole.scores, whole.fit_times
+            self.failure[own] = whole.failures
+        self.error_bound = max(self.error_bound, whole.error_bound)
+        self._any_success |= not all(whole.failures)
+        if whole.error is not None:
+            self._first_error = whole.error if key == (0, 0) else self._first_error
+            self.confusion[candidate] = np.nan
+            return
+        for side, states in enumerate(whole.states):
+            self.repeat_scores[key][side] = scoring.pool(states, whole.scores[:, side])
+        if scoring.target.n_classes:
+            table = scoring.state(whole.states[0], Confusion).table
+            self.confusion[candidate] += table / len(self._n_folds)

@@ -1,0 +1,115 @@
+"""What a sweep asks of a route, and what the route's tasks send back."""
+
+import pickle
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cloudpickle
+import numpy as np
+
+from dvalid.arrays import Floats
+from dvalid.metrics.protocol import Predictions
+from dvalid.metrics.scoring import Scoring, States, merge
+from dvalid.splits.folds import Split
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is to be measured."""
+
+    split: Split
+    scoring: Scoring
+    train_score: bool
+    predictions: bool
+
+    @property
+    def n_sides(self) -> int:
+        """How many sets of rows are scored: the test rows, and perhaps the training rows."""
+        return 1 + self.train_score
+
+    def methods(self, model: Any) -> tuple[str, ...]:
+        """Return the methods of a model that must be called."""
+        kept = ["predict_proba"] if self.predictions and hasattr(model, "predict_proba") else []
+        methods = self.scoring.methods(model)
+        return tuple(dict.fromkeys([*methods, *kept])) if self.scoring.target.n_classes else methods
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One candidate on consecutive folds of one repeat."""
+
+    candidate: int
+    folds: range
+    scores: Floats  # (folds, sides, metrics)
+    states: tuple[States, ...]  # Per side, merged over the folds.
+    fit_times: tuple[float, ...]
+    failures: tuple[str, ...]
+    error: BaseException | None = None  # The first failure's.
+    error_bound: float = 0.0
+    predictions: tuple[Predictions, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        request: Request,
+        candidate: int,
+        fold: int,
+        seconds: float,
+        states: Sequence[States],
+        predictions: Sequence[Predictions] = (),
+    ) -> Self:
+        """Return the outcome of one fold, from the states of each side."""
+        scoring = request.scoring
+        scores = [scoring.finish(() if request.split.rowwise else s, whole=False) for s in states]
+        return cls(
+            candidate,
+            range(fold, fold + 1),
+            np.array([scores]),
+            tuple(map(scoring.for_pooling, states)),
+            (seconds,),
+            ("",),
+            error_bound=max(map(scoring.error_bound, states)),
+            predictions=tuple(predictions),
+        )
+
+    @classmethod
+    def failed(
+        cls, request: Request, candidate: int, fold: int, seconds: float, error: BaseException
+    ) -> Self:
+        """Return the outcome of a fit that raised."""
+        scores = np.full((1, request.n_sides, len(request.scoring.metrics)), np.nan)
+        text, states = f"{type(error).__name__}: {error}", ((),) * request.n_sides
+        folds = range(fold, fold + 1)
+        return cls(candidate, folds, scores, states, (seconds,), (text,), _portable(error, text))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Return the outcome of neighbouring runs of folds."""
+        if len(parts) == 1:
+            return parts[0]
+        predictions = [made for part in parts for made in part.predictions]
+        return cls(
+            parts[0].candidate,
+            range(parts[0].folds.start, parts[-1].folds.stop),
+            np.concatenate([part.scores for part in parts]),
+            tuple(map(merge, zip(*(part.states for part in parts), strict=True))),
+            tuple(seconds for part in parts for seconds in part.fit_times),
+            tuple(text for part in parts for text in part.failures),
+            next((part.error for part in parts if part.error is not None), None),
+            max(part.error_bound for part in parts),
+            (Predictions.join(predictions),) if predictions else (),
+        )
+
+
+def _portable(error: BaseException, text: str) -> BaseException:
+    """Return an error that can be sent, and that does not keep the fit's rows alive."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    traceback.clear_frames(error.__traceback__)
+    try:
+        copy: BaseException = pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(text)
+    copy.add_note(f"Raised while fitting or scoring a fold:\n{frames}")
+    return copy

@@ -1,0 +1,1 @@
+"""How models are fitted and scored, as jobs for an engine."""

@@ -1,0 +1,1 @@
+"""Bagged models: grown by tree, and scored by block of rows."""

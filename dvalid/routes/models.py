@@ -1,0 +1,72 @@
+"""Check users' estimators, and make their fits repeatable."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from dvalid.errors import InputError
+
+
+def classifies(model: Any) -> bool:
+    """Return whether a model is a classifier, refusing one that is not a regressor either."""
+    name = model.__name__ if isinstance(model, type) else type(model).__name__
+    if isinstance(model, type):
+        raise InputError(f"The model is the class {name}. Pass an instance, such as {name}().")
+    if not all(hasattr(model, method) for method in ("fit", "get_params", "__sklearn_tags__")):
+        raise InputError(f"The model is a {name}. Pass a scikit-learn estimator or pipeline.")
+    tags = get_tags(model)
+    if tags.estimator_type not in ("classifier", "regressor"):
+        raise InputError(
+            f"{name} is neither a classifier nor a regressor. Pass one that is; a class of your "
+            "own says so by inheriting from ClassifierMixin or RegressorMixin, before BaseEstimator."
+        )
+    if tags.input_tags.pairwise:
+        raise InputError(
+            f"{name} takes a precomputed kernel or distance matrix, whose columns are rows too and "
+            "would leak across a split. Pass features, and let the model compute it."
+        )
+    return bool(tags.estimator_type == "classifier")
+
+
+def configured(model: Any, params: Mapping[str, Any], seed: int) -> Any:
+    """Return an unfitted copy with the given parameters, and a seed wherever there was none."""
+    try:
+        model = clone(model)
+        if params:
+            model.set_params(**clone(dict(params), safe=False))
+    except (TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise InputError(
+            f"{type(model).__name__} cannot be set up with {dict(params)}: {error} Pass an "
+            "estimator that scikit-learn can clone, and the names that its get_params() lists."
+        ) from error
+    seen: Counter[type] = Counter()
+    for part in parts(model):
+        if getattr(part, "random_state", 0) is None and _is_random(part):
+            # Two members of one class must not draw alike.
+            part.random_state = seed + seen[type(part)]
+            seen[type(part)] += 1
+    return model
+
+
+def parts(model: Any) -> list[Any]:
+    """Return a model and each estimator or splitter within it."""
+    nested = model.get_params(deep=True).values()
+    own = (v for v in nested if hasattr(v, "fit") or hasattr(v, "get_n_splits"))
+    return [model, *(part for part in own if not isinstance(part, type))]
+
+
+def _is_random(part: Any) -> bool:
+    return hasattr(part, "fit") or getattr(part, "shuffle", True)
+
+
+def cap_jobs(model: Any, cores: int) -> None:
+    """Keep a model's own parallelism within the cores of one task."""
+    for part in parts(model):
+        n_jobs = getattr(part, "n_jobs", 1)
+        # Outside scikit-learn, None usually stands for all cores.
+        asks_all = n_jobs is None and not type(part).__module__.startswith("sklearn.")
+        if asks_all or (isinstance(n_jobs, int) and not 0 < n_jobs <= cores):
+            part.n_jobs = cores

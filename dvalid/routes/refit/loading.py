@@ -1,0 +1,45 @@
+"""Bring the rows of one fit into memory."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from dvalid.arrays import Array
+from dvalid.block import Block
+from dvalid.splits.folds import Fold
+
+
+def stack(blocks: Iterable[Block], n_rows: int) -> Block:
+    """Join blocks as they are read, so that an array's rows are never held twice."""
+    parts: list[Block] = []
+    X: Array | None = None
+    at = 0
+    for block in filter(len, blocks):
+        if isinstance(block.X, np.ndarray) and len(block) < n_rows:
+            X = np.empty((n_rows, *block.X.shape[1:]), block.X.dtype) if X is None else X
+            X = X.astype(np.result_type(X, block.X), copy=False)
+            X[at : at + len(block)] = block.X
+            at += len(block)
+            block = replace(block, X=None)
+        parts.append(block)
+    whole = Block.join(parts)
+    return whole if X is None else replace(whole, X=X)
+
+
+def training_rows(fold: Fold, blocks: Iterable[Block], test: list[Block] | None) -> Block:
+    """Return a fold's training rows, and add its test rows to `test` if that is given."""
+
+    def divide(block: Block) -> Block:
+        trained, tested = fold.divide(block)
+        if test is not None:
+            test.append(block.take(tested))
+        return block.take(trained)
+
+    train = stack(map(divide, blocks), fold.sizes[0])
+    return train if fold.order is None else train.take(fold.order)
+
+
+def copy_of(block: Block) -> Block:
+    """Return rows that a fit may overwrite."""
+    return block.take(np.arange(len(block)))

@@ -1,0 +1,1 @@
+"""The calls that users make. They check arguments and coordinate the layers below."""

@@ -1,0 +1,103 @@
+"""Fit one model on a whole dataset, and use a fitted one."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from dvalid.data.dataset import as_dataset
+from dvalid.errors import InputError, one_of
+from dvalid.metrics.protocol import METHODS
+from dvalid.metrics.scoring import Scoring
+from dvalid.results.layouts import score_result
+from dvalid.routes.bagging.forests import ForestModel, fit_forest
+from dvalid.routes.lazy import predict_lazily
+from dvalid.routes.models import classifies, configured
+from dvalid.routes.refit.route import fit_whole, score_fitted
+from dvalid.studies.run import Run, RunOptions
+
+
+def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
+    """Return a copy of a model, fitted on all labelled rows with their weights and groups.
+
+    A dvalid forest grows one tree per task. Any other model is one task that holds the rows.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> fit(LinearRegression(), ([[0], [1], [2]], [1.0, 3.0, 5.0])).coef_.round(6).tolist()
+    [2.0]
+    """
+    run, dataset = Run(**options), as_dataset(data)
+    copy = configured(model, {}, run.random_state)
+    with run.start(dataset, classifies(copy)) as problem:
+        if not isinstance(copy, ForestModel):
+            return fit_whole(problem, copy)
+        start = model.grown() if model.warm_start else None
+        return copy.adopt(fit_forest(problem, copy.recipe(), start))
+
+
+def predict(
+    fitted: Any, data: Any, *, method: str = "predict", **options: Unpack[RunOptions]
+) -> xr.DataArray:
+    """Return a model's predictions as a lazy array on the data's own coordinates.
+
+    Only a first block is read now, to check the model against it.
+
+    Parameters
+    ----------
+    fitted : estimator
+    data : Dataset, store, (X, y) or X
+        Rows need no target.
+    method : {"predict", "predict_proba", "decision_function"}
+        The last two add the dimension `label`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> line = LinearRegression().fit([[0], [1]], [1, 3])
+    >>> predict(line, [[2], [3]]).to_numpy().round(6).tolist()
+    [5.0, 7.0]
+    """
+    run = Run(**options)
+    one_of("method", method, *METHODS)
+    _check_fitted(fitted)
+    if not hasattr(fitted, method):
+        raise InputError(f"{type(fitted).__name__} has no {method}. Pass another method=.")
+    return predict_lazily(fitted, method, as_dataset(data, needs_target=False), run.client)
+
+
+def score(
+    fitted: Any, data: Any, *, metrics: Any = None, **options: Unpack[RunOptions]
+) -> xr.Dataset:
+    """Return a fitted model's `score(metric)`, and for classes `confusion(actual, predicted)`.
+
+    The rows are streamed, a block at a time.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> line = LinearRegression().fit([[0], [1]], [1, 3])
+    >>> score(line, ([[2], [3]], [5.0, 8.0]), metrics="mae").score.round(6).item()
+    0.5
+    """
+    run = Run(**options)
+    classes = np.asarray(fitted.classes_) if _check_fitted(fitted) else None
+    with run.start(as_dataset(data), classes is not None, classes) as problem:
+        scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
+        attrs = run.provenance(problem)
+        return score_result(scoring, score_fitted(problem, fitted, scoring), attrs)
+
+
+def _check_fitted(model: Any) -> bool:
+    """Refuse an unfitted model, and return whether it is a classifier."""
+    kind = classifies(model)
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise InputError(
+            f"This {type(model).__name__} is not fitted. Pass what dv.fit(model, data) returns."
+        ) from None
+    return kind

@@ -1,0 +1,46 @@
+"""Turn a `cv=` argument into folds."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from dvalid.block import Block
+from dvalid.errors import InputError, whole_number
+from dvalid.routes.problem import Problem
+from dvalid.splits.folds import Split
+from dvalid.splits.foreign import foreign_split
+from dvalid.splits.splitters import KFold, LeaveOneOut, Splitter
+
+
+def as_splitter(cv: Any, seed: int) -> Any:
+    """Check a `cv=` argument, before any data is read."""
+    if isinstance(cv, Integral):
+        return KFold(whole_number("cv", cv, least=2), random_state=seed)
+    if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(
+            f"cv={cv!r} is not known. Pass a number of folds, a splitter such as dv.KFold() or "
+            "dv.LeaveOneOut(), or a list of (training rows, test rows)."
+        )
+    return cv
+
+
+def cut(cv: Any, problem: Problem) -> Split:
+    """Return the folds of a problem's labelled rows."""
+    if type(cv) is model_selection.LeaveOneOut and problem.census.group_sizes is None:
+        cv = LeaveOneOut()
+    if isinstance(cv, Splitter):
+        return cv.cut(problem.census, problem.data.scan)
+    labels = problem.data.scan(_itself, Block.join, labelled=False)
+    # scikit-learn's splitters only count the rows of X, but another might look at them.
+    if hasattr(cv, "split") and not type(cv).__module__.startswith("sklearn."):
+        blocks: list[Block] = []
+        problem.data.visit(blocks.append)
+        return foreign_split(cv, labels, Block.join(sorted(blocks, key=lambda b: b.number)).X)
+    return foreign_split(cv, labels, np.empty((problem.census.n_rows, 0)))
+
+
+def _itself(block: Block) -> Block:
+    return block
