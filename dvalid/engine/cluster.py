@@ -32,8 +32,8 @@ class ClusterEngine(Engine):
         self._slots = [
             a for k in range(max(threads.values(), default=0)) for a, n in threads.items() if k < n
         ]
-        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
-        self._stashed: list[Future] = []
+        self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
+        self._stashed: list[Future[Any]] = []
         super().__init__(max(len(self._slots), 1), progress)
 
     def share(self, value: Any) -> Handle:
@@ -58,7 +58,7 @@ class ClusterEngine(Engine):
         self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
     ) -> None:
         numbered = enumerate(jobs)
-        running: dict[Future, tuple[int, int]] = {}
+        running: dict[Future[Any], tuple[int, int]] = {}
         finished = as_completed(loop=self._client.loop)
 
         def top_up() -> None:
@@ -95,7 +95,7 @@ class ClusterEngine(Engine):
         if self._client.status == "running":
             self._client.cancel([*self._futures, *self._stashed])
 
-    def _submit(self, position: int, job: Job) -> Future:
+    def _submit(self, position: int, job: Job) -> Future[Any]:
         body = cloudpickle.dumps(partial(perform, self.config, job.function))
         placement = {}
         # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
@@ -105,7 +105,7 @@ class ClusterEngine(Engine):
                 "workers": [self._slots[position % len(self._slots)]],
                 "allow_other_workers": True,
             }
-        future: Future = self._client.submit(
+        future: Future[Any] = self._client.submit(
             operator.call,
             Task(None, pickle.loads, body),
             *job.inputs,

@@ -6,7 +6,6 @@ for none. The processes are kept for the next study.
 """
 
 import mmap
-import os
 import pickle
 import sys
 import threading
@@ -114,7 +113,8 @@ class Lanes:
         try:
             warming = process.submit(_warm_up, self._path)
         except BrokenExecutor:  # It was killed while idle.
-            return self._enlist(None)
+            self._enlist(None)
+            return
         self._processes.append(process)
         warming.add_done_callback(partial(self._ready, process))
 
@@ -130,11 +130,11 @@ def _code_state() -> Any:
     """What a process's imports depend on, so that none serves a module that was since edited."""
     installed = (sys.prefix, sys.base_prefix)
     files = (vars(m).get("__file__") for m in list(sys.modules.values()) if hasattr(m, "__dict__"))
-    own = sorted({f for f in files if isinstance(f, str) and not f.startswith(installed)})
+    own = sorted({Path(f) for f in files if isinstance(f, str) and not f.startswith(installed)})
     return (
         Path.cwd(),
         tuple(sys.path),
-        tuple((f, os.stat(f).st_mtime_ns) for f in own if os.path.exists(f)),
+        tuple((f, f.stat().st_mtime_ns) for f in own if f.exists()),
     )
 
 

@@ -13,8 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import dask
+import dask.config
+import dask.local
 import dask.threaded
+from dask.base import compute
 from dask.delayed import Delayed, delayed
 from dask.task_spec import Task
 
@@ -67,7 +69,7 @@ class LocalEngine(Engine):
                     for key, pair in zip(keys, window, strict=True)
                 }
                 if len(keys) == 1 or self.threads == 1:
-                    dask.get(graph, keys)
+                    dask.local.get_sync(graph, keys)
                 else:
                     dask.threaded.get(graph, keys, pool=self._pool)
         finally:
@@ -76,9 +78,7 @@ class LocalEngine(Engine):
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
         paths = [self._scratch / uuid.uuid4().hex for _ in values]
-        digests = dask.compute(
-            *map(delayed(_save), values, paths), scheduler="threads", pool=self._pool
-        )
+        digests = compute(*map(delayed(_save), values, paths), scheduler="threads", pool=self._pool)
         return [(partial(_load, path), digest) for path, digest in zip(paths, digests, strict=True)]
 
     def cores_per_job(self, n_jobs: int) -> int:

@@ -30,7 +30,7 @@ def _cap(kind: str, cores: int) -> Any:
 
 @contextmanager
 def native_threads(cores: int) -> Iterator[None]:
-    """Cap OpenMP in this thread, and BLAS, whose setting is per process, until the last job ends."""
+    """Cap OpenMP in this thread, and BLAS, which is set per process, until the last job ends."""
     global _users
     with _lock:
         if not _users:

@@ -108,7 +108,7 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
         """Take the trees that a route has grown."""
         self._forest = forest
         self.n_features_in_ = len(forest.growth.bins.categorical)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if (names := forest.growth.bins.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
         if forest.target.classes is not None:
@@ -137,7 +137,7 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
             raise InputError("Input y contains NaN. Use dvalid.fit, which leaves such rows out.")
         if is_classifier(self) and y.dtype.kind in "fc":
             check_classification_targets(check_array(y, ensure_2d=False, input_name="y"))
-        return y
+        return np.asarray(y)
 
     def _mean(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -249,4 +249,4 @@ class ForestRegressor(RegressorMixin, _Forest):  # type: ignore[misc]
 
 
 def _store_parameters(self: _Forest, **parameters: Any) -> None:
-    vars(self).update(parameters)
+    self.__dict__.update(parameters)

@@ -158,11 +158,11 @@ def _weights(p: Predictions) -> dict[str, Any]:
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    pass
+    score = property()  # Withdrawn: the real model's own score may be another.
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    pass
+    score = property()
 
 
 class _AskedFor(Exception):

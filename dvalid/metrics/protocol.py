@@ -42,7 +42,7 @@ class Predictions:
         """The total weight."""
         return len(self.rows) if self.weights is None else float(self.weights.sum())
 
-    def total(self, values: Floats) -> Any:
+    def total(self, values: Array) -> Any:
         """Return the weighted sum of values over the rows."""
         if self.weights is None:
             return values.sum(axis=0)

@@ -52,8 +52,8 @@ def best_params(
     loss = losses(result)
     if np.isnan(loss).all():
         raise InputError(
-            f"No candidate has a value for {result['metric'].item()!r}. See the result's `failure`, "
-            "or pass another metric."
+            f"No candidate has a value for {result['metric'].item()!r}. See the result's "
+            "`failure`, or pass another metric."
         )
     best = int(np.nanargmin(loss))
     if simpler is not None:
@@ -71,7 +71,7 @@ def deciding(result: xr.Dataset, metric: str | None) -> xr.Dataset:
 
 def losses(result: xr.Dataset) -> Floats:
     """Return the scores of one metric, signed so that lower is better."""
-    return np.atleast_1d(result["score"]) * (-1.0 if result["greater_is_better"] else 1.0)
+    return np.atleast_1d(result["score"] * (-1.0 if result["greater_is_better"] else 1.0))
 
 
 def _standard_error(best: xr.Dataset) -> float:

@@ -24,7 +24,7 @@ def summary(result: xr.Dataset | xr.DataArray, *, metric: str | None = None) -> 
     >>> data = [[x] for x in range(10)], [2.0 * x for x in range(10)]
     >>> result = dv.sweep(Ridge(), data, grid={"alpha": [100, 0.01]}, metrics="r2")
     >>> summary(result)[["rank", "alpha"]].to_numpy().tolist()
-    [[1.0, 0.01], [2.0, 100.0]]
+    [[1, 0.01], [2, 100.0]]
     """
     if isinstance(result, xr.DataArray) and "coverage" in result.coords:
         return _of_cube(result if "metric" in result.dims else result.expand_dims("metric"))

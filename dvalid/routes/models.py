@@ -21,7 +21,7 @@ def classifies(model: Any) -> bool:
     if tags.estimator_type not in ("classifier", "regressor"):
         raise InputError(
             f"{name} is neither a classifier nor a regressor. Pass one that is; a class of your "
-            "own says so by inheriting from ClassifierMixin or RegressorMixin, before BaseEstimator."
+            "own says so by inheriting ClassifierMixin or RegressorMixin, before BaseEstimator."
         )
     if tags.input_tags.pairwise:
         raise InputError(

@@ -24,7 +24,7 @@ _RARE = MISSING - 1  # The bin that categories without one of their own share.
 
 def sample_share(n_rows: int, n_features: int) -> float:
     """Return the share of rows whose values set the edges."""
-    return min(1.0, np.clip(2**20 // n_features, 4096, 65_536) / n_rows)  # type: ignore[no-any-return]
+    return min(1.0, min(max(2**20 // n_features, 4096), 65_536) / n_rows)
 
 
 @dataclass(frozen=True)

@@ -260,7 +260,7 @@ def _grow(workspace: Workspace, counts: Array, weights: Floats, key: int) -> Non
         number, start, stop, depth, key = frame[0], frame[1], frame[2], frame[3], frame[4]
         node, variety = _describe(w, start, stop)
         feature, pending, gain = -1, 0, 0.0
-        if variety > 1 and depth < w.max_depth and node.count >= 2 * w.min_leaf:
+        if variety > 1 and depth < w.max_depth and node.draws >= 2 * w.min_leaf:
             feature, pending, gain = best_split(w, node, key)
         if feature < 0:
             _write_leaf(w, number, node, variety)

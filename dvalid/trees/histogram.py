@@ -26,7 +26,7 @@ class Node(NamedTuple):
     start: int
     stop: int
     weight: float
-    count: float
+    draws: float
     total: float  # The weighted sum of target - pivot.
     pivot: float
     width: int  # Of a histogram cell.

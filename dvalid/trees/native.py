@@ -6,6 +6,7 @@ each index, which in a node of three rows is most of the work. The Python caller
 
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,24 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, models, overload, register_model
 
+from dvalid.fingerprint import fingerprint
 from dvalid.randomness import split_mix
 
 Pointer = Any
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_SOURCES = fingerprint(*(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))[:8]
 
 
 def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile an entry point: for one signature, cached on disk and free of the GIL."""
     options = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return njit(arguments, **options)  # type: ignore[no-any-return]
+
+    def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+        # Numba names its cache after the function, and sees no change to a part in another file.
+        function.__qualname__ += _SOURCES
+        return njit(arguments, **options)(function)  # type: ignore[no-any-return]
+
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from dvalid.trees.bag import Bag
 from dvalid.trees.bins import Bins
 from dvalid.trees.grow import Growth
 
-_FEATURE_RULES = {"sqrt": math.sqrt, "log2": math.log2, "third": lambda n: n / 3}
+_FEATURE_RULES: dict[str, Any] = {"sqrt": math.sqrt, "log2": math.log2, "third": lambda n: n / 3}
 _DEEPEST = 2**31
 
 

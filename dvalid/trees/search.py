@@ -166,7 +166,7 @@ def _scan_wide(
             square > bar * product
             and product > 0
             and i < n - 1
-            and (w.min_leaf == 1 or min(count, node.count - count) >= w.min_leaf)
+            and (w.min_leaf == 1 or min(count, node.draws - count) >= w.min_leaf)
         ):
             last, best_left, bar = i, left, square / product * _MARGIN
     return last, best_left, bar

@@ -199,5 +199,5 @@ def test_what_serves_as_data(path):
     assert_array_equal(as_dataset(X4, needs_target=False).load()[0], X4)
     with pytest.raises(DvalidError, match=r"is a ndarray.*\(X, y\) tuple"):
         as_dataset(X4)
-    with pytest.raises(DvalidError, match="no target. Pass y"):
+    with pytest.raises(DvalidError, match=r"no target. Pass y"):
         as_dataset(Dataset(X4))

@@ -214,7 +214,7 @@ def test_a_full_disk_leaves_the_place_as_it_was(path, existed):
 
 def test_an_unfinished_store_is_refused_and_an_interrupt_removes_it(path, monkeypatch):
     def interrupted(*arguments):
-        with pytest.raises(DvalidError, match="did not finish. Delete it"):
+        with pytest.raises(DvalidError, match=r"did not finish. Delete it"):
             open_dataset(path)
         raise KeyboardInterrupt
 
@@ -233,10 +233,10 @@ def test_existing_data_is_never_touched(tmp_path, path):
     (tmp_path / "folders" / "empty").mkdir(parents=True)
     before = everything()
     for place in (path, tmp_path, file, tmp_path / "folders", f"file://{path}"):
-        with pytest.raises(DvalidError, match="already exists. Choose another"):
+        with pytest.raises(DvalidError, match=r"already exists. Choose another"):
             data.to_zarr(place)
     for place in (file / "below", ZipStore(file, mode="w"), LocalStore(path / "a", read_only=True)):
-        with pytest.raises(DvalidError, match="cannot be written|open for writing"):
+        with pytest.raises(DvalidError, match=r"cannot be written|open for writing"):
             data.to_zarr(place)
     with pytest.raises(DvalidError, match="chunk_rows=0"):
         data.to_zarr(tmp_path / "new", chunk_rows=0)

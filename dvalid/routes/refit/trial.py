@@ -53,7 +53,9 @@ def _try(
     held: list[Block] | None = [] if n_test <= n_train else None
     train = training_rows(fold, read(), held)
     for entrant in entrants:
-        sides = [held or (block.take(fold.divide(block)[1]) for block in read())]
+        sides: list[Iterable[Block]] = [
+            held or (block.take(fold.divide(block)[1]) for block in read())
+        ]
         sides += [_in_parts(train)] if request.train_score else []
         is_spare = entrant is entrants[-1] and not request.train_score
         yield _fit_and_score(entrant, number, train if is_spare else copy_of(train), sides, request)
