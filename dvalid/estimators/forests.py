@@ -32,6 +32,7 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
     n_estimators: int
     max_features: Any
     min_samples_leaf: int
+    min_weight_fraction_leaf: float
     max_depth: int | None
     max_samples: Any
     bootstrap: bool
@@ -118,7 +119,7 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.target_tags.multi_output = tags.estimator_type == "regressor"
+        tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         return tags
 
     def _member(self, number: int) -> Self:
@@ -182,6 +183,8 @@ class ForestClassifier(ClassifierMixin, _Forest):  # type: ignore[misc]
         How many features each node draws, rounded up. None means all.
     min_samples_leaf : int
         A row that was drawn twice counts twice.
+    min_weight_fraction_leaf : float
+        The least share of the bag's weight in a leaf, up to 0.5.
     max_depth : int, optional
     max_samples : float or int
         The share of rows, or of groups, that each tree draws, rounded up; or their number.
@@ -206,6 +209,7 @@ class ForestClassifier(ClassifierMixin, _Forest):  # type: ignore[misc]
         *,
         max_features: Any = "sqrt",
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_depth: int | None = None,
         max_samples: Any = 1.0,
         bootstrap: bool = True,
@@ -238,6 +242,7 @@ class ForestRegressor(RegressorMixin, _Forest):  # type: ignore[misc]
         *,
         max_features: Any = "third",
         min_samples_leaf: int = 5,
+        min_weight_fraction_leaf: float = 0.0,
         max_depth: int | None = None,
         max_samples: Any = 1.0,
         bootstrap: bool = True,

@@ -36,7 +36,7 @@ def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
         if not isinstance(copy, ForestModel):
             return fit_whole(problem, copy)
         start = model.grown() if model.warm_start else None
-        return copy.adopt(fit_forest(problem, copy.recipe(), start))
+        return copy.adopt(fit_forest(problem, (model if start else copy).recipe(), start))
 
 
 def predict(

@@ -46,6 +46,7 @@ class Growth:
     default: Floats  # The prediction of a tree whose bag has no weight.
     max_features: int
     min_leaf: int
+    min_share: float  # Of the bag's weight, in a leaf.
     max_depth: int
 
 
@@ -87,6 +88,7 @@ def _workspace(table: Table, growth: Growth, n_rows: int) -> Workspace:
         counts_apart=table.weights is not None and growth.min_leaf > 1,
         max_features=growth.max_features,
         min_leaf=growth.min_leaf,
+        min_weight=np.array([growth.min_share]),
         max_depth=growth.max_depth,
         rows=np.empty(2 * (n_rows + AHEAD), np.int64),
         pairs=np.empty(4 * (n_rows + AHEAD)),
@@ -259,6 +261,8 @@ def _grow(workspace: Workspace, counts: Array, weights: Floats, key: int) -> Non
         frame = advance(w.stack, _FRAME * height)
         number, start, stop, depth, key = frame[0], frame[1], frame[2], frame[3], frame[4]
         node, variety = _describe(w, start, stop)
+        if not depth:
+            w.min_weight[0] *= node.weight
         feature, pending, gain = -1, 0, 0.0
         if variety > 1 and depth < w.max_depth and node.draws >= 2 * w.min_leaf:
             feature, pending, gain = best_split(w, node, key)

@@ -27,6 +27,7 @@ class Recipe:
     n_estimators: int
     max_features: Any
     min_samples_leaf: int
+    min_weight_fraction_leaf: float
     max_depth: int | None
     max_samples: Any
     bootstrap: bool
@@ -36,6 +37,8 @@ class Recipe:
     def __post_init__(self) -> None:
         whole_number("n_estimators", self.n_estimators, least=1)
         whole_number("min_samples_leaf", self.min_samples_leaf, least=1)
+        if not (isinstance(share := self.min_weight_fraction_leaf, Real) and 0 <= share <= 0.5):
+            raise InputError(f"min_weight_fraction_leaf={share!r} is not allowed. Pass 0 to 0.5.")
         if self.max_depth is not None:
             whole_number("max_depth", self.max_depth, least=1)
         if isinstance(self.max_features, str):
@@ -77,6 +80,7 @@ class Recipe:
             default,
             max_features=self.n_drawn(len(bins.categorical)),
             min_leaf=min(int(self.min_samples_leaf), _DEEPEST),
+            min_share=float(self.min_weight_fraction_leaf),
             max_depth=min(int(self.max_depth or _DEEPEST), _DEEPEST),
         )
 
@@ -85,7 +89,9 @@ class Recipe:
         if self.class_weight is None:
             return None
         if self.class_weight == "balanced":
-            return totals.sum() / len(totals) / np.where(totals > 0, totals, np.inf)  # type: ignore[no-any-return]
+            # Sums of weights round by how the rows are chunked, and their last bits must not count.
+            fractions, exponents = np.frexp(totals.mean() / np.where(totals > 0, totals, np.inf))
+            return np.ldexp(np.round(fractions * 2**32), exponents - 32)  # type: ignore[no-any-return]
         labels = classes.tolist()
         unknown = [label for label in self.class_weight if label not in labels]
         # A fold can lack a class, so a spare entry is a mistake only if another is missing.

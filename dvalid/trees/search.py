@@ -116,7 +116,7 @@ def _scan_pairs(
     w: Workspace, node: Node, histogram: Pointer, order: Pointer, n: int, bar: float, clears: bool
 ) -> tuple[int, float, float]:
     """Return (last position on the left or -1, weight on the left, new bar)."""
-    least = 1e-300 if w.weighted else float(w.min_leaf)
+    least = max(1e-300 if w.weighted else float(w.min_leaf), w.min_weight[0])
     sums = zero = lanes((0.0, 0.0))
     emptied = histogram if clears else w.means
     last, best_left = -1, 0.0
@@ -165,6 +165,7 @@ def _scan_wide(
         if (
             square > bar * product
             and product > 0
+            and min(left, weight - left) >= w.min_weight[0]
             and i < n - 1
             and (w.min_leaf == 1 or min(count, node.draws - count) >= w.min_leaf)
         ):

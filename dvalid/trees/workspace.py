@@ -42,6 +42,7 @@ class Workspace(NamedTuple):
     counts_apart: _Flag  # Leaf sizes matter and weights hide them, so cells need the count lane.
     max_features: _Int
     min_leaf: _Int
+    min_weight: _Floats  # Of a leaf: one number, a share until the root is weighed.
     max_depth: _Int
     # A node is a range of the next two, always in row order, so its sums always round alike.
     rows: _Ints  # The row in the low 32 bits and the times drawn in the high 32.

@@ -1,0 +1,1 @@
+"""dvalid beside its peers. Run `make bench`, or `make bench ARGS=forest` for one suite."""

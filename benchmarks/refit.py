@@ -1,0 +1,45 @@
+"""Estimators that dvalid can only refit, beside scikit-learn's own loops."""
+
+from sklearn import model_selection
+from sklearn.datasets import load_iris, make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.harness import against, apart, timed
+
+CASES = {
+    "trees, 20,000 x 20": (DecisionTreeClassifier(), {"max_depth": [4, 8, 12, 16]}, 20_000),
+    "AdaBoost (holds the GIL), 500 x 20": (
+        AdaBoostClassifier(),
+        {"n_estimators": range(40, 52)},
+        500,
+    ),
+}
+
+
+def grid(name, is_ours):
+    import dvalid as dv
+
+    model, values, n_rows = CASES[name]
+    X, y = make_classification(n_rows, random_state=0)
+    if is_ours:
+        return timed(lambda: dv.sweep(model, (X, y), grid=values, progress=False))[0]
+    search = model_selection.GridSearchCV(model, values, n_jobs=-1, refit=False)
+    return timed(lambda: search.fit(X, y))[0]
+
+
+def iris(is_ours):
+    import dvalid as dv
+
+    model, data = LinearDiscriminantAnalysis(), load_iris(return_X_y=True)
+    if is_ours:
+        return timed(lambda: dv.cross_validate(model, data, progress=False), 21)[0]
+    return timed(lambda: model_selection.cross_validate(model, *data), 21)[0]
+
+
+def run():
+    for name in CASES:
+        ours, theirs = apart(grid, name, True), apart(grid, name, False)
+        yield against(f"grid: {name}", ours, "GridSearchCV", theirs, 0.95)
+    yield against("iris, 5 folds", apart(iris, True), "cross_validate", apart(iris, False), 0.25)
