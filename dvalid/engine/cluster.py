@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 from dask.delayed import Delayed
 from dask.task_spec import Task
-from distributed import Client, Future, as_completed, worker_client
+from distributed import Client, Future, Variable, as_completed, get_client, worker_client
 
 from dvalid.engine.base import Engine, Handle, Job, perform
 from dvalid.engine.progress import Progress
@@ -33,7 +33,7 @@ class ClusterEngine(Engine):
             a for k in range(max(threads.values(), default=0)) for a, n in threads.items() if k < n
         ]
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
-        self._stashed: list[Future[Any]] = []
+        self._stashed: list[Variable] = []
         super().__init__(max(len(self._slots), 1), progress)
 
     def share(self, value: Any) -> Handle:
@@ -81,19 +81,24 @@ class ClusterEngine(Engine):
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
         futures = self._client.compute(list(values))
-        self._stashed += futures
         digests = self._client.gather(self._client.map(fingerprint, futures, pure=False))
-        return [
-            (partial(_fetch, future.key), digest)
-            for future, digest in zip(futures, digests, strict=True)
-        ]
+        return list(zip(map(self._publish, futures), digests, strict=True))
+
+    def _publish(self, future: Future[Any]) -> Callable[[], Any]:
+        """As a job's inputs, all blocks would have to be on its worker at once."""
+        variable = Variable(_key("block"), self._client)
+        self._stashed.append(variable)
+        variable.set(future)
+        return partial(_fetch, variable.name)
 
     def cores_per_job(self, n_jobs: int) -> int:
         return 1
 
     def close(self) -> None:
         if self._client.status == "running":
-            self._client.cancel([*self._futures, *self._stashed])
+            for variable in self._stashed:
+                variable.delete()
+            self._client.cancel(list(self._futures))
 
     def _submit(self, position: int, job: Job) -> Future[Any]:
         body = cloudpickle.dumps(partial(perform, self.config, job.function))
@@ -121,6 +126,9 @@ def _key(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
-def _fetch(key: Any) -> Any:
-    with worker_client() as client:
-        return Future(key, client).result()
+def _fetch(name: str) -> Any:
+    future = Variable(name, get_client()).get()
+    if future.done():
+        return future.result()
+    with worker_client():  # The block was lost, and computing it again may need this thread.
+        return future.result()

@@ -10,8 +10,10 @@ import pickle
 import sys
 import threading
 import uuid
+import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -30,6 +32,10 @@ _idle: dict[Any, list[Any]] = {}  # Started processes, by the state of the code 
 _idle_lock = threading.Lock()
 
 
+class _CannotTravel(Exception):
+    """A job cannot be pickled, or cannot be unpickled in another process."""
+
+
 class Lanes:
     """Runs the jobs of one study, which all have the same inputs."""
 
@@ -42,6 +48,7 @@ class Lanes:
         self._processes: list[Any] = []
         self._busy: set[Any] = set()
         self._n_ready = 0
+        self._filters = list(warnings.filters)
         self._closed = False
 
     def call(self, function: Callable[..., Any], inputs: list[Any]) -> Any:
@@ -58,7 +65,10 @@ class Lanes:
         try:
             if self._closed:
                 return None
-            return function(*inputs) if lane is None else self._call_in(lane, function)
+            if lane is not None:
+                with suppress(_CannotTravel):
+                    return self._call_in(lane, function)
+            return function(*inputs)
         finally:
             self._busy.discard(claim)
             self._free.put(lane)
@@ -78,16 +88,19 @@ class Lanes:
                         _idle.setdefault(self._code, []).append(process)
 
     def _call_in(self, process: Any, function: Callable[..., Any]) -> Any:
-        self._busy.add(process)
         try:
-            result = process.submit(_call, self._path, function).result()
-        except BrokenExecutor as error:
+            job = cloudpickle.dumps((function, self._filters))
+        except Exception as error:
+            raise _CannotTravel from error
+        self._busy.add(process)
+        future = process.submit(_call, self._path, job)
+        if isinstance(future.exception(), BrokenExecutor):
             raise DvalidError(
                 "A worker process died during a fit: it crashed, or ran out of memory. Try the "
                 "model on its own with fewer rows."
-            ) from error
+            ) from future.exception()
         self._busy.discard(process)
-        return result
+        return future.result()
 
     def _start_processes(self, inputs: list[Any]) -> None:
         with self._lock:
@@ -163,8 +176,14 @@ def _warm_up(path: Path) -> None:
     _read(path)
 
 
-def _call(path: Path, function: Callable[..., Any]) -> Any:
-    return function(*_read(path))
+def _call(path: Path, job: bytes) -> Any:
+    try:
+        function, filters = pickle.loads(job)
+    except Exception as error:
+        raise _CannotTravel from error
+    with warnings.catch_warnings():
+        warnings.filters = filters
+        return function(*_read(path))
 
 
 def _forget() -> None:

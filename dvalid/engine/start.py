@@ -15,21 +15,28 @@ from dvalid.errors import InputError, one_of
 def start_engine(client: Any = None, progress: bool | None = None) -> Engine:
     """Use the given or the current client, else this machine's cores. Within a task, one thread."""
     one_of("progress", progress, None, True, False)
+    if (client := find_client(client)) is None:
+        return start_here(progress)
+    from dvalid.engine.cluster import ClusterEngine
+
+    return ClusterEngine(client, Progress(progress))
+
+
+def find_client(client: Any) -> Any:
+    """Return the client that a `client` argument stands for, or None for this machine."""
     # No client can exist unless distributed, which is slow to import, has been imported.
     distributed = sys.modules.get("distributed")
     if distributed and client is None and not _in_task():
         with suppress(ValueError):
             client = distributed.Client.current()
     if client is None or inside_job.get():
-        return start_here(progress)
+        return None
     if not (distributed and isinstance(client, distributed.Client)) or client.status != "running":
         raise InputError(
             f"client is a {type(client).__name__} that cannot run tasks. Pass a running "
             "distributed.Client, or leave it out to use this machine."
         )
-    from dvalid.engine.cluster import ClusterEngine
-
-    return ClusterEngine(client, Progress(progress))
+    return client
 
 
 def start_here(progress: bool | None = False) -> Engine:

@@ -50,7 +50,7 @@ def coordinates(candidates: Sequence[Candidate], routes: Sequence[str]) -> dict[
 
 def params_of(result: xr.Dataset) -> dict[str, Any]:
     """Return the parameters of a result that has been narrowed to one candidate."""
-    reprs = json.loads(result["params_repr"].item())
+    reprs = json.loads(result["params_repr"].to_numpy().item())
     given = result.encoding.get("candidates", {}).get(result["candidate"].item())
     if given is not None and reprs == {k: repr(_plain(v)) for k, v in given.items()}:
         return {name: _plain(value) for name, value in given.items()}

@@ -41,7 +41,7 @@ def _of_candidates(result: xr.Dataset, metric: str | None) -> pd.DataFrame:
     columns: dict[str, Any] = {"rank": rank.array} if "candidate" in result.dims else {}
     names = np.atleast_1d(result["metric"]).tolist()
     taken = {"rank", "model", "failure", *names}
-    for name in map(str, result.coords):
+    for name in sorted(map(str, result.coords)):  # A file need not keep their order.
         if name == "model" or name.startswith("param_"):
             short = name.removeprefix("param_")
             columns[name if short in taken else short] = np.atleast_1d(result[name])

@@ -1,11 +1,13 @@
 """A fitted model's predictions as a Dask array."""
 
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import dask.array as da
 import numpy as np
 import pandas as pd
+import sklearn
 import xarray as xr
 from dask.delayed import delayed
 
@@ -13,12 +15,13 @@ from dvalid.arrays import Array, Ints
 from dvalid.block import Block
 from dvalid.data.dataset import Dataset
 from dvalid.engine.attached import Attached
-from dvalid.engine.start import start_engine
+from dvalid.engine.base import perform
+from dvalid.engine.start import find_client, start_engine
 
 
 def predict_lazily(model: Any, method: str, dataset: Dataset, client: Any) -> xr.DataArray:
     """Return one chunk of predictions for each block of rows."""
-    source, rows = dataset.source, None
+    source, rows, client = dataset.source, None, find_client(client)
     sizes = np.diff(source.bounds).tolist()
     if source.selections:
         with start_engine(client, progress=False) as engine:
@@ -27,12 +30,11 @@ def predict_lazily(model: Any, method: str, dataset: Dataset, client: Any) -> xr
     # Bytes keep the model as it is now, whatever happens to it before the array is computed.
     held, features = delayed(cloudpickle.loads)(cloudpickle.dumps(model)), source.only(("X",))
     blocks = [(features.defer(number), size) for number, size in enumerate(sizes) if size]
-    first = delayed(_probe)(held, method, blocks[0][0]).compute(scheduler=client)
+    task = delayed(partial(perform, sklearn.get_config()))
+    first = task(_probe, held, method, blocks[0][0]).compute(scheduler=client or "sync")
     dtype = object if first.dtype.kind in "OUT" else first.dtype
     chunks = [
-        da.from_delayed(
-            delayed(_predict)(held, method, dtype, block), (size, *first.shape[1:]), dtype
-        )
+        da.from_delayed(task(_predict, held, method, dtype, block), (size, *first.shape[1:]), dtype)
         for block, size in blocks
     ]
     second = "target" if method == "predict" else "label"

@@ -1,10 +1,11 @@
 """Check users' estimators, and make their fits repeatable."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from dvalid.errors import InputError
@@ -12,12 +13,8 @@ from dvalid.errors import InputError
 
 def classifies(model: Any) -> bool:
     """Return whether a model is a classifier, refusing one that is not a regressor either."""
-    name = model.__name__ if isinstance(model, type) else type(model).__name__
-    if isinstance(model, type):
-        raise InputError(f"The model is the class {name}. Pass an instance, such as {name}().")
-    if not all(hasattr(model, method) for method in ("fit", "get_params", "__sklearn_tags__")):
-        raise InputError(f"The model is a {name}. Pass a scikit-learn estimator or pipeline.")
-    tags = get_tags(model)
+    _check_estimator(model)
+    name, tags = type(model).__name__, get_tags(model)
     if tags.estimator_type not in ("classifier", "regressor"):
         raise InputError(
             f"{name} is neither a classifier nor a regressor. Pass one that is; a class of your "
@@ -31,8 +28,17 @@ def classifies(model: Any) -> bool:
     return bool(tags.estimator_type == "classifier")
 
 
+def _check_estimator(model: Any) -> None:
+    name = model.__name__ if isinstance(model, type) else type(model).__name__
+    if isinstance(model, type):
+        raise InputError(f"The model is the class {name}. Pass an instance, such as {name}().")
+    if not all(hasattr(model, method) for method in ("fit", "get_params", "__sklearn_tags__")):
+        raise InputError(f"The model is a {name}. Pass a scikit-learn estimator or pipeline.")
+
+
 def configured(model: Any, params: Mapping[str, Any], seed: int) -> Any:
     """Return an unfitted copy with the given parameters, and a seed wherever there was none."""
+    _check_estimator(model)
     try:
         model = clone(model)
         if params:
@@ -46,16 +52,25 @@ def configured(model: Any, params: Mapping[str, Any], seed: int) -> Any:
     for part in parts(model):
         if getattr(part, "random_state", 0) is None and _is_random(part):
             # Two members of one class must not draw alike.
-            part.random_state = seed + seen[type(part)]
+            part.random_state = (int(seed) + seen[type(part)]) % 2**32
             seen[type(part)] += 1
     return model
 
 
+def contents(value: Any) -> Iterator[Any]:
+    """Yield a model and every value within it, a search's grid included, but nothing frozen."""
+    if isinstance(value, type | FrozenEstimator):
+        return
+    yield value
+    inner = value.get_params(deep=False) if hasattr(value, "get_params") else value
+    inner = list(inner.values()) if isinstance(inner, dict) else inner
+    for item in inner if isinstance(inner, list | tuple) else ():
+        yield from contents(item)
+
+
 def parts(model: Any) -> list[Any]:
     """Return a model and each estimator or splitter within it."""
-    nested = model.get_params(deep=True).values()
-    own = (v for v in nested if hasattr(v, "fit") or hasattr(v, "get_n_splits"))
-    return [model, *(part for part in own if not isinstance(part, type))]
+    return [v for v in contents(model) if hasattr(v, "fit") or hasattr(v, "get_n_splits")]
 
 
 def _is_random(part: Any) -> bool:

@@ -43,16 +43,21 @@ def _positions(block: Block, rows: Ints) -> Ints:
     return np.searchsorted(block.rows, rows[first:stop])
 
 
-def foreign_split(cv: Any, labels: Block, features: Any) -> Split:
-    """Return the folds that `cv` gives for all of a dataset's labels, missing ones included.
-
-    A splitter sees only the labelled rows. Listed indices count all rows, as their author did.
-    """
+def check_splits(cv: Any) -> None:
+    """Refuse what is neither a splitter nor a list of folds."""
     if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(
             f"cv={cv!r} is not a way to split. Pass a number of folds, a splitter such as "
             "KFold(5), or a list of (training rows, test rows)."
         )
+
+
+def foreign_split(cv: Any, labels: Block, features: Any) -> Split:
+    """Return the folds that `cv` gives for all of a dataset's labels, missing ones included.
+
+    A splitter sees only the labelled rows. Listed indices count all rows, as their author did.
+    """
+    check_splits(cv)
     labelled = labels.labelled()
     ranks = np.full(len(labels), -1)
     ranks[np.searchsorted(labels.rows, labelled.rows)] = np.arange(len(labelled))

@@ -7,7 +7,7 @@ import xarray as xr
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from dvalid.data.dataset import as_dataset
+from dvalid.data.dataset import Dataset, as_dataset
 from dvalid.errors import InputError, one_of
 from dvalid.metrics.protocol import METHODS
 from dvalid.metrics.scoring import Scoring
@@ -61,12 +61,12 @@ def predict(
     >>> predict(line, [[2], [3]]).to_numpy().round(6).tolist()
     [5.0, 7.0]
     """
-    run = Run(**options)
+    run, dataset = Run(**options), as_dataset(data, needs_target=False)
     one_of("method", method, *METHODS)
-    _check_fitted(fitted)
+    _check_fitted(fitted, dataset)
     if not hasattr(fitted, method):
         raise InputError(f"{type(fitted).__name__} has no {method}. Pass another method=.")
-    return predict_lazily(fitted, method, as_dataset(data, needs_target=False), run.client)
+    return predict_lazily(fitted, method, dataset, run.client)
 
 
 def score(
@@ -83,16 +83,16 @@ def score(
     >>> score(line, ([[2], [3]], [5.0, 8.0]), metrics="mae").score.round(6).item()
     0.5
     """
-    run = Run(**options)
-    classes = np.asarray(fitted.classes_) if _check_fitted(fitted) else None
-    with run.start(as_dataset(data), classes is not None, classes) as problem:
+    run, dataset = Run(**options), as_dataset(data)
+    classes = np.asarray(fitted.classes_) if _check_fitted(fitted, dataset) else None
+    with run.start(dataset, classes is not None, classes) as problem:
         scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
         attrs = run.provenance(problem)
         return score_result(scoring, score_fitted(problem, fitted, scoring), attrs)
 
 
-def _check_fitted(model: Any) -> bool:
-    """Refuse an unfitted model, and return whether it is a classifier."""
+def _check_fitted(model: Any, dataset: Dataset) -> bool:
+    """Refuse a model that is not fitted on such data, and return whether it is a classifier."""
     kind = classifies(model)
     try:
         check_is_fitted(model)
@@ -100,4 +100,11 @@ def _check_fitted(model: Any) -> bool:
         raise InputError(
             f"This {type(model).__name__} is not fitted. Pass what dv.fit(model, data) returns."
         ) from None
+    expected = getattr(model, "n_features_in_", dataset.n_features)
+    # A ColumnTransformer picks its columns by name, and takes a table with more or fewer.
+    if expected != dataset.n_features and not hasattr(model, "feature_names_in_"):
+        raise InputError(
+            f"The model was fitted on {expected} features, and the data has {dataset.n_features}. "
+            "Pass the same features."
+        )
     return kind

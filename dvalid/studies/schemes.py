@@ -1,6 +1,5 @@
 """Turn a `cv=` argument into folds."""
 
-from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 from sklearn import model_selection
 
 from dvalid.block import Block
-from dvalid.errors import InputError, whole_number
+from dvalid.errors import whole_number
 from dvalid.routes.problem import Problem
 from dvalid.splits.folds import Split
-from dvalid.splits.foreign import foreign_split
+from dvalid.splits.foreign import check_splits, foreign_split
 from dvalid.splits.splitters import KFold, LeaveOneOut, Splitter
 
 
@@ -19,11 +18,7 @@ def as_splitter(cv: Any, seed: int) -> Any:
     """Check a `cv=` argument, before any data is read."""
     if isinstance(cv, Integral):
         return KFold(whole_number("cv", cv, least=2), random_state=seed)
-    if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise InputError(
-            f"cv={cv!r} is not known. Pass a number of folds, a splitter such as dv.KFold() or "
-            "dv.LeaveOneOut(), or a list of (training rows, test rows)."
-        )
+    check_splits(cv)
     return cv
 
 

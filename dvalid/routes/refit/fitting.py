@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import sklearn
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -13,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from dvalid.block import Block
 from dvalid.engine.sharing import one_at_a_time
 from dvalid.errors import InputError
-from dvalid.routes.models import parts
+from dvalid.routes.models import contents, parts
 from dvalid.splits.foreign import takes_groups
 
 _FIELDS = {"sample_weight": "weights", "groups": "groups"}
@@ -32,11 +33,8 @@ class Fitter:
     def of(cls, model: Any, fields: Any) -> Self:
         """Work out the call for a dataset with these fields. The model must be a private copy."""
         members = parts(model)
-        if "weights" in fields and not _takes(_predictor(model), "sample_weight"):
-            raise InputError(
-                f"The data has weights, and the fit of {type(_predictor(model)).__name__} takes no "
-                "sample_weight. Choose another model, or leave the weights out of the dataset."
-            )
+        if "weights" in fields:
+            _check_takes_weights(model)
         wanted = [
             name
             for name, field in _FIELDS.items()
@@ -45,12 +43,12 @@ class Fitter:
         keywords = {name: _keywords(model, name) for name in wanted}
         enabled = sklearn.get_config()["enable_metadata_routing"]
         routed = None in keywords.values() or (enabled and isinstance(model, Pipeline))
-        if routed or enabled:
+        if wanted and (routed or enabled):
             _request(members, wanted)
         if routed:
             keywords = {name: [name] for name in wanted}
         arguments = {keyword: _FIELDS[name] for name in wanted for keyword in keywords[name] or ()}
-        return cls(model, arguments, routed, any(map(_shares_generator, members)))
+        return cls(model, arguments, routed, any(map(_shares_generator, contents(model))))
 
     def fit(self, model: Any, rows: Block) -> None:
         """Fit the model, or a clone of it."""
@@ -68,17 +66,27 @@ def _takes(part: Any, name: str) -> bool:
     return name == "groups" and takes_groups(part)
 
 
-def _predictor(model: Any) -> Any:
-    """The innermost estimator that the weights must reach."""
+def _check_takes_weights(model: Any) -> None:
+    for predictor in _predictors(model):
+        if not _takes(predictor, "sample_weight"):
+            raise InputError(
+                f"The data has weights, and the fit of {type(predictor).__name__} takes no "
+                "sample_weight. Choose another model, or leave the weights out of the dataset."
+            )
+
+
+def _predictors(model: Any) -> list[Any]:
+    """The innermost estimators that the weights must reach."""
+    if isinstance(model, FrozenEstimator):
+        return []
     if isinstance(model, Pipeline):
-        return _predictor(model.steps[-1][1])
+        return _predictors(model.steps[-1][1])
     if isinstance(model, TransformedTargetRegressor) and model.regressor is not None:
-        return _predictor(model.regressor)
+        return _predictors(model.regressor)
     if getattr(model, "estimator", None) is not None and not _takes(model, "sample_weight"):
-        return _predictor(model.estimator)
-    members = getattr(model, "estimators", None) or ()
-    inner = [_predictor(member) for _, member in members if member != "drop"]
-    return min(inner, key=lambda member: _takes(member, "sample_weight"), default=model)
+        return _predictors(model.estimator)
+    members = [member for _, member in getattr(model, "estimators", None) or () if member != "drop"]
+    return [inner for member in members for inner in _predictors(member)] if members else [model]
 
 
 def _keywords(model: Any, name: str) -> list[str] | None:
@@ -99,16 +107,34 @@ def _request(members: list[Any], names: list[str]) -> None:
     """Ask for the arguments on behalf of each member whose owner has not said yes or no."""
     with sklearn.config_context(enable_metadata_routing=True):
         for member in members:
-            scoring = getattr(member, "scoring", None)
-            if "sample_weight" in names and isinstance(scoring, str) and scoring != "loss":
-                member.scoring = get_scorer(scoring).set_score_request(sample_weight=True)
+            if "sample_weight" in names and getattr(member, "scoring", None) not in (None, "loss"):
+                member.scoring = _weighted(member.scoring)
             for method in ("fit", "score"):
                 if setter := getattr(member, f"set_{method}_request", None):
                     setter(**dict.fromkeys(_undecided(member, method, names), True))
 
 
+def _weighted(scoring: Any) -> Any:
+    """Return a `scoring` parameter as scorers that ask for the weights."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, dict):
+        return {name: _weighted(scorer) for name, scorer in scoring.items()}
+    scorer = get_scorer(scoring)
+    if hasattr(scorer, "set_score_request") and _undecided(scorer, "score", ["sample_weight"]):
+        return scorer.set_score_request(sample_weight=True)
+    return scorer
+
+
 def _undecided(member: Any, method: str, names: list[str]) -> list[str]:
-    routing = member.get_metadata_routing()
+    try:
+        routing = member.get_metadata_routing()
+    except NotImplementedError:
+        raise InputError(
+            f"Only scikit-learn's metadata routing can deliver {names} within this model, and "
+            f"{type(member).__name__} lacks it. Use that estimator alone or in a pipeline, and "
+            "tune it with dv.sweep."
+        ) from None
     if hasattr(routing, "route_params"):  # A router lists its own requests among its parts'.
         routing = dict(iter(routing)).get("$self_request")
         routing = routing and routing.router
@@ -117,7 +143,7 @@ def _undecided(member: Any, method: str, names: list[str]) -> list[str]:
 
 
 def _shares_generator(part: Any) -> bool:
-    """Whether it fits through liblinear or libsvm, and draws random numbers there."""
-    if getattr(part, "solver", None) == "liblinear":
-        return True
+    """Whether an estimator or a solver fits through liblinear or libsvm, and draws random numbers there."""
+    if isinstance(part, str):
+        return part == "liblinear"
     return any(kind.__module__.startswith("sklearn.svm.") for kind in type(part).__mro__)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from dvalid.arrays import Array
+from dvalid.arrays import Array, Ints
 from dvalid.block import Block
 from dvalid.splits.folds import Fold
 
@@ -34,12 +35,15 @@ def training_rows(fold: Fold, blocks: Iterable[Block], test: list[Block] | None)
         trained, tested = fold.divide(block)
         if test is not None:
             test.append(block.take(tested))
-        return block.take(trained)
+        return copy_of(block, trained)
 
     train = stack(map(divide, blocks), fold.sizes[0])
     return train if fold.order is None else train.take(fold.order)
 
 
-def copy_of(block: Block) -> Block:
-    """Return rows that a fit may overwrite."""
-    return block.take(np.arange(len(block)))
+def copy_of(block: Block, positions: Ints | None = None) -> Block:
+    """Return some or all rows, for a fit that may overwrite them."""
+    rows = block.take(np.arange(len(block)) if positions is None else positions)
+    # Asked for all its rows, pandas shares its memory, and scikit-learn writes there regardless.
+    shared = isinstance(rows.X, pd.DataFrame | pd.Series) and len(rows) == len(block)
+    return replace(rows, X=rows.X.copy()) if shared else rows

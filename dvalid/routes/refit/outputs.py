@@ -7,6 +7,7 @@ import numpy as np
 
 from dvalid.arrays import Array
 from dvalid.block import Block
+from dvalid.errors import InputError
 from dvalid.metrics.protocol import Predictions
 from dvalid.target import Target
 
@@ -22,6 +23,11 @@ def predictions(model: Any, methods: Sequence[str], target: Target, block: Block
         if output.dtype.kind == "f" and np.isnan(output).any():
             raise ValueError(f"{method} gave NaN.")
         if method == "predict":
+            if output.size != observed.size:
+                raise InputError(
+                    f"The model predicts {output[0].size} target(s), and the data has "
+                    f"{observed[0].size}. Pass the targets that the model is made for."
+                )
             outputs[method] = target.encode(output).reshape(observed.shape)
         else:
             outputs[method] = _aligned(output, method, target.encode(model.classes_), target)
