@@ -27,6 +27,11 @@ def text(values: Any) -> Array:
     return np.array(list(values), object)
 
 
+def labels(classes: Any) -> Array:
+    """Return classes as a coordinate."""
+    return np.asarray(classes) if classes.dtype.kind in "biuf" else text(map(str, classes))
+
+
 def coordinates(candidates: Sequence[Candidate], routes: Sequence[str]) -> dict[str, Any]:
     """Return the coordinates along `candidate`."""
     settings = [{k: _plain(v) for k, v in candidate.params.items()} for candidate in candidates]

@@ -9,7 +9,7 @@ import xarray as xr
 from dvalid.arrays import Floats
 from dvalid.metrics.classes import Confusion
 from dvalid.metrics.scoring import Scoring, States
-from dvalid.results.candidates import Candidate, coordinates, text
+from dvalid.results.candidates import Candidate, coordinates, labels, text
 from dvalid.results.ledger import Ledger
 
 SCHEMA = 1
@@ -78,7 +78,4 @@ def _metrics(scoring: Scoring) -> dict[str, Any]:
 
 
 def _classes(scoring: Scoring, *dimensions: str) -> dict[str, Any]:
-    classes: Any = scoring.target.classes
-    return dict.fromkeys(
-        dimensions, classes if classes.dtype.kind in "biuf" else text(map(str, classes))
-    )
+    return dict.fromkeys(dimensions, labels(scoring.target.classes))

@@ -17,6 +17,7 @@ from dvalid.data.dataset import Dataset
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import perform
 from dvalid.engine.start import find_client, start_engine
+from dvalid.results.candidates import labels
 
 
 def predict_lazily(model: Any, method: str, dataset: Dataset, client: Any) -> xr.DataArray:
@@ -32,7 +33,9 @@ def predict_lazily(model: Any, method: str, dataset: Dataset, client: Any) -> xr
     blocks = [(features.defer(number), size) for number, size in enumerate(sizes) if size]
     task = delayed(partial(perform, sklearn.get_config()))
     first = task(_probe, held, method, blocks[0][0]).compute(scheduler=client or "sync")
-    dtype = object if first.dtype.kind in "OUT" else first.dtype
+    # To write objects, xarray would load them all. Text of a fixed width is streamed.
+    is_text = first.dtype.kind in "OUT"
+    dtype = np.array(list(map(str, model.classes_))).dtype if is_text else first.dtype
     chunks = [
         da.from_delayed(task(_predict, held, method, dtype, block), (size, *first.shape[1:]), dtype)
         for block, size in blocks
@@ -41,7 +44,7 @@ def predict_lazily(model: Any, method: str, dataset: Dataset, client: Any) -> xr
     dimensions = (dataset.axes.dimension, second)[: first.ndim]
     coordinates = _coordinates(dataset, rows)
     if "label" in dimensions and first.shape[1] == len(model.classes_):
-        coordinates["label"] = model.classes_
+        coordinates["label"] = labels(model.classes_)
     name = {"predict": "prediction", "predict_proba": "probability"}.get(method, method)
     return xr.DataArray(da.concatenate(chunks), coordinates, dimensions, name)
 

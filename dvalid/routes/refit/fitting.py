@@ -143,7 +143,7 @@ def _undecided(member: Any, method: str, names: list[str]) -> list[str]:
 
 
 def _shares_generator(part: Any) -> bool:
-    """Whether an estimator or a solver fits through liblinear or libsvm, and draws random numbers there."""
+    """Whether an estimator, or a solver's name, stands for liblinear or libsvm."""
     if isinstance(part, str):
         return part == "liblinear"
     return any(kind.__module__.startswith("sklearn.svm.") for kind in type(part).__mro__)

@@ -1,0 +1,93 @@
+"""Worker processes on this machine."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+import types
+import warnings
+
+import pytest
+
+import dvalid as dv
+from dvalid.engine import lanes, start
+from tests.routes.refit.plain import NUMBERS, Probe, X
+
+SCRIPT = """
+import os, pathlib, time
+import dvalid as dv
+from dvalid.engine import start
+from sklearn.base import BaseEstimator, RegressorMixin
+
+start.CPU_COUNT = 2
+print("started")
+PARENT, MARK = os.getpid(), pathlib.Path("mark")
+
+class Slow(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        if os.getpid() != PARENT:
+            MARK.touch()
+        deadline = time.monotonic() + 60
+        while not MARK.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return self
+
+    def predict(self, X):
+        return [os.getpid() != PARENT] * len(X)
+
+result = dv.cross_validate(Slow(), ([[0]] * 4, [0.0] * 4), cv=4, predictions=True)
+print(bool(result.prediction.any()))
+"""
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "-W", "error", "script.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert (done.stdout.split(), done.stderr, done.returncode) == (["started", "True"], "", 0)
+
+
+@pytest.fixture
+def study(monkeypatch):
+    """A study whose first fit lasts until the worker processes have taken over."""
+    ready, parent, announce = threading.Event(), os.getpid(), lanes.Lanes._ready
+    monkeypatch.setattr(start, "CPU_COUNT", 2)
+    monkeypatch.setattr(lanes, "COLD_DELAY", 0)
+    monkeypatch.setattr(lanes.Lanes, "_ready", lambda *args: (announce(*args), ready.set()))
+    monkeypatch.setattr(os, "workers_ready", ready, raising=False)
+
+    def run(observe):
+        def wait_then_observe(X, y):
+            if os.getpid() == parent:
+                os.workers_ready.wait(60)
+                time.sleep(0.01)
+            return observe(parent)
+
+        return dv.cross_validate(Probe(wait_then_observe), (X, NUMBERS), cv=6, predictions=True)
+
+    return run
+
+
+def test_the_callers_warning_filters_hold_in_every_process(study):
+    def warn_elsewhere(parent):
+        if os.getpid() != parent:
+            warnings.warn("elsewhere", stacklevel=1)
+        return 0
+
+    assert "UserWarning: elsewhere" in study(warn_elsewhere).failure.values
+
+
+def test_a_model_that_cannot_be_pickled_runs_here(study):
+    lock = threading.Lock()
+    assert (study(lambda _: lock and os.getpid()).prediction == os.getpid()).all()
+
+
+def test_a_model_that_cannot_be_imported_elsewhere_runs_here(study, monkeypatch):
+    monkeypatch.setitem(sys.modules, "only_here", module := types.ModuleType("only_here"))
+    assert (study(lambda _: module and os.getpid()).prediction == os.getpid()).all()
+
+
+def test_a_process_that_dies_is_reported(study):
+    with pytest.raises(dv.DvalidError, match="process died"):
+        study(lambda parent: os.getpid() == parent or os._exit(1))
