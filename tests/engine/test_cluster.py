@@ -35,7 +35,7 @@ def test_a_cluster_gives_the_local_result(cluster, tmp_path, monkeypatch, kind):
     def studies(client):
         train, test = dv.train_test_split(data, client=client)
         fitted = dv.fit(LogisticRegression(), train, client=client)
-        options = {"grid": {"C": [-1, 1]}, "cv": GroupKFold(2), "predictions": True}
+        options = {"grid": {"tol": [-1, 1e-4]}, "cv": GroupKFold(2), "predictions": True}
         return (
             dv.sweep(LogisticRegression(), data, client=client, **options).drop_vars("fit_time"),
             dv.score(fitted, test, metrics=["log_loss", "f1_macro"], client=client),
