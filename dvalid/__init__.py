@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dvalid.studies.fitted import score as score
     from dvalid.studies.oob import oob_error as oob_error
     from dvalid.studies.sweeps import cross_validate as cross_validate
+    from dvalid.studies.sweeps import plan as plan
     from dvalid.studies.sweeps import sweep as sweep
     from dvalid.studies.views import train_test_split as train_test_split
 
@@ -41,7 +42,7 @@ _MODULES = {
     "splits.splitters": ("Holdout", "KFold", "LeaveOneOut", "Resubstitution"),
     "studies.fitted": ("fit", "predict", "score"),
     "studies.oob": ("oob_error",),
-    "studies.sweeps": ("cross_validate", "sweep"),
+    "studies.sweeps": ("cross_validate", "plan", "sweep"),
     "studies.views": ("train_test_split",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

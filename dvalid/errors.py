@@ -16,6 +16,14 @@ class StoreError(DvalidError, OSError):
     """A store is missing, damaged or in the way."""
 
 
+class BudgetError(DvalidError, MemoryError):
+    """Some work cannot fit in a worker's memory."""
+
+
+class WorkerLostError(DvalidError):
+    """A worker is gone, with files that only it had."""
+
+
 def whole_number(name: str, value: Any, *, least: int) -> int:
     """Return an argument as an int, refusing anything but a whole number from `least` up."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

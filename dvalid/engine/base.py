@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import sklearn
 from dask.delayed import Delayed
 
+from dvalid.engine.budget import Budget
 from dvalid.engine.progress import Progress
+from dvalid.engine.scratch import Scratch
 
 Handle: TypeAlias = Any
 """Stands for a value that the engine holds, on the workers if there are any."""
@@ -29,6 +32,8 @@ class Job:
     function: Callable[..., Any]
     inputs: tuple[Handle | list[Handle], ...] = ()
     steps: int = 0  # How far it moves the progress bar.
+    memory: int = 0  # It waits until its worker has this many bytes free.
+    place: str = ""  # The one worker that may run it, if it needs that worker's locker.
 
 
 def perform(config: dict[str, Any], function: Callable[..., Any], *inputs: Any) -> Any:
@@ -44,10 +49,21 @@ def perform(config: dict[str, Any], function: Callable[..., Any], *inputs: Any) 
 class Engine(ABC):
     """Runs the jobs of one study."""
 
-    def __init__(self, threads: int, progress: Progress) -> None:
-        self.threads = threads
+    def __init__(self, places: list[str], budget: Budget, progress: Progress) -> None:
+        self.places = places  # For each thread, its worker.
+        self.budget = budget
         self.progress = progress
         self.config = sklearn.get_config()
+
+    @property
+    def threads(self) -> int:
+        """How many jobs run at once."""
+        return len(self.places)
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        """Gives a job a folder on its worker, which is removed when the study ends."""
+        return Scratch()
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +96,9 @@ class Engine(ABC):
     @abstractmethod
     def cores_per_job(self, n_jobs: int) -> int:
         """Return how many cores each of this many jobs may use."""
+
+    def regroup(self) -> None:  # noqa: B027
+        """After a `WorkerLostError`, go on with the workers that there are."""
 
     @abstractmethod
     def close(self) -> None:

@@ -5,6 +5,7 @@ import pickle
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,34 +13,51 @@ from typing import Any
 import cloudpickle
 from dask.delayed import Delayed
 from dask.task_spec import Task
-from distributed import Client, Future, Variable, as_completed, get_client, worker_client
+from distributed import Client, Future, Variable, as_completed, get_client, wait, worker_client
 
 from dvalid.engine.base import Engine, Handle, Job, perform
+from dvalid.engine.budget import Budget, admitted, machine_memory
 from dvalid.engine.progress import Progress
+from dvalid.errors import WorkerLostError
 from dvalid.fingerprint import fingerprint
 
 _WINDOW = 4  # Jobs per thread that the scheduler holds at a time.
 _SMALL = 2**22
+_WATCH_SECONDS = 1
 
 
 class ClusterEngine(Engine):
     """Submits jobs as opaque bytes, so that the scheduler imports nothing of the user's or ours."""
 
-    def __init__(self, client: Client, progress: Progress) -> None:
+    def __init__(self, client: Client, limit: int | None, progress: Progress) -> None:
         self._client: Any = client
-        threads = self._client.nthreads()
-        # One entry per thread, every worker's first before any worker's second.
-        self._slots = [
-            a for k in range(max(threads.values(), default=0)) for a, n in threads.items() if k < n
-        ]
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         self._stashed: list[Variable] = []
-        super().__init__(max(len(self._slots), 1), progress)
+        self._needed: set[str] = set()  # The workers whose lockers jobs have been sent to.
+        places, self._capacity = self._survey()
+        own = self._capacity.limit
+        super().__init__(places, replace(self._capacity, limit=min(limit or own, own)), progress)
+
+    def _survey(self) -> tuple[list[str], Budget]:
+        """Return a place per thread, every worker's first before any's second, and their memory."""
+        while not (workers := self._client.scheduler_info(n_workers=-1)["workers"]):
+            # An adaptive cluster starts a worker only when it has a task.
+            self._client.submit(int, key=_key("wait")).result()
+        threads = {address: worker["nthreads"] for address, worker in workers.items()}
+        most = max(threads.values())
+        limit = min(worker["memory_limit"] or machine_memory() for worker in workers.values())
+        return [a for k in range(most) for a, n in threads.items() if k < n], Budget(limit, most)
+
+    def regroup(self) -> None:
+        self._needed.clear()
+        self.places = self._survey()[0]
 
     def share(self, value: Any) -> Handle:
         buffers: list[pickle.PickleBuffer] = []
         body = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-        if len(body) + sum(buffer.raw().nbytes for buffer in buffers) > _SMALL:
+        if (size := len(body) + sum(buffer.raw().nbytes for buffer in buffers)) > _SMALL:
+            remedy = "Write data to a store with to_zarr, or give the workers more memory."
+            self._capacity.require("The data or model that is in memory here", size, remedy)
             self._client.wait_for_workers(1)
             future = self._client.scatter([value], hash=False)[0]
         else:  # The scheduler keeps the bytes, so they outlive any worker.
@@ -72,12 +90,26 @@ class ClusterEngine(Engine):
                 finished.add(future)
 
         top_up()
-        for batch in finished.batches():
+        while running:
+            if self._needed and not finished.has_ready():
+                self._watch(list(running))
+            batch = finished.next_batch()
             done = [running.pop(future) for future in batch]
             top_up()
             for (position, steps), result in zip(done, self._client.gather(batch), strict=True):
                 receive(position, result)
                 self.progress.advance(steps)
+
+    def _watch(self, futures: list[Future[Any]]) -> None:
+        """Wait for a result. Dask would wait for ever with a job whose one worker is gone."""
+        while not any(future.done() for future in futures):
+            try:
+                wait(futures, _WATCH_SECONDS, "FIRST_COMPLETED")
+            except TimeoutError:
+                if lost := self._needed - set(self._client.nthreads()):
+                    self._client.cancel(futures)
+                    message = f"The worker {min(lost)} was lost, with its scratch files."
+                    raise WorkerLostError(message) from None
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
         futures = self._client.compute(list(values))
@@ -99,15 +131,21 @@ class ClusterEngine(Engine):
             for variable in self._stashed:
                 variable.delete()
             self._client.cancel(list(self._futures))
+            if "scratch" in vars(self):
+                self._client.run(self.scratch.clear, on_error="ignore")
 
     def _submit(self, position: int, job: Job) -> Future[Any]:
-        body = cloudpickle.dumps(partial(perform, self.config, job.function))
-        placement = {}
+        claim = job.memory, self.budget.room
+        body = cloudpickle.dumps(partial(_admit, claim, self.config, job.function))
+        placement: dict[str, Any] = {}
         # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
         # all of them, which spreads the inputs.
-        if position < 2 * len(self._slots):
+        if job.place:
+            self._needed.add(job.place)
+            placement = {"workers": [job.place]}
+        elif position < 2 * self.threads:
             placement = {
-                "workers": [self._slots[position % len(self._slots)]],
+                "workers": [self.places[position % self.threads]],
                 "allow_other_workers": True,
             }
         future: Future[Any] = self._client.submit(
@@ -119,6 +157,11 @@ class ClusterEngine(Engine):
         )
         self._futures.add(future)
         return future
+
+
+def _admit(claim: tuple[int, int], *arguments: Any) -> Any:
+    with admitted(*claim):
+        return perform(*arguments)
 
 
 def _key(name: str) -> str:

@@ -1,26 +1,24 @@
 """This machine's cores, through Dask's local scheduler: no port and no start-up."""
 
 import pickle
-import shutil
-import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import dask.config
 import dask.local
 import dask.threaded
 from dask.base import compute
 from dask.delayed import Delayed, delayed
 from dask.task_spec import Task
 
-from dvalid.engine.base import Engine, Handle, Job, perform
+from dvalid.engine.base import Engine, Handle, Job, inside_job, perform
+from dvalid.engine.budget import Budget, admitted
 from dvalid.engine.lanes import Lanes
 from dvalid.engine.progress import Progress
 from dvalid.fingerprint import fingerprint
@@ -36,9 +34,10 @@ class _Held:
 class LocalEngine(Engine):
     """Threads for dvalid's kernels, and processes for estimators once their work repays it."""
 
-    def __init__(self, threads: int, progress: Progress) -> None:
-        super().__init__(threads, progress)
-        self._pool = ThreadPoolExecutor(threads, "dvalid")
+    def __init__(self, budget: Budget, progress: Progress) -> None:
+        super().__init__([""] * budget.threads, budget, progress)
+        self._pool = ThreadPoolExecutor(budget.threads, "dvalid")
+        self._is_nested = inside_job.get()  # The job around it has claimed the memory.
         self._lock = threading.Lock()
 
     def share(self, value: Any) -> Handle:
@@ -50,12 +49,13 @@ class LocalEngine(Engine):
     def run(
         self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
     ) -> None:
-        lanes = Lanes(self.threads, lambda: self._scratch) if foreign and self.threads > 1 else None
+        lanes = Lanes(self.threads, self._folder) if foreign and self.threads > 1 else None
 
         def work(position: int, job: Job) -> None:
             function = partial(perform, self.config, job.function)
             inputs = [[h.value for h in i] if isinstance(i, list) else i.value for i in job.inputs]
-            result = lanes.call(function, inputs) if lanes else function(*inputs)
+            with admitted(0 if self._is_nested else job.memory, self.budget.room):
+                result = lanes.call(function, inputs) if lanes else function(*inputs)
             with self._lock:
                 receive(position, result)
                 self.progress.advance(job.steps)
@@ -77,7 +77,7 @@ class LocalEngine(Engine):
                 lanes.close()
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
-        paths = [self._scratch / uuid.uuid4().hex for _ in values]
+        paths = [self._folder() / uuid.uuid4().hex for _ in values]
         digests = compute(*map(delayed(_save), values, paths), scheduler="threads", pool=self._pool)
         return [(partial(_load, path), digest) for path, digest in zip(paths, digests, strict=True)]
 
@@ -86,15 +86,11 @@ class LocalEngine(Engine):
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        if "_scratch" in vars(self):
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        if "scratch" in vars(self):
+            self.scratch.clear()
 
-    @cached_property
-    def _scratch(self) -> Path:
-        """A folder that only this user can read."""
-        return Path(
-            tempfile.mkdtemp(prefix="dvalid-", dir=dask.config.get("temporary-directory", None))
-        )
+    def _folder(self) -> Path:
+        return self.scratch.open().folder
 
 
 def _save(value: Any, path: Path) -> str:

@@ -7,19 +7,23 @@ from typing import Any
 from dask.system import CPU_COUNT
 
 from dvalid.engine.base import Engine, inside_job
+from dvalid.engine.budget import Budget, machine_memory
 from dvalid.engine.local import LocalEngine
 from dvalid.engine.progress import Progress
+from dvalid.engine.scratch import current_worker
 from dvalid.errors import InputError, one_of
 
 
-def start_engine(client: Any = None, progress: bool | None = None) -> Engine:
+def start_engine(
+    client: Any = None, progress: bool | None = None, limit: int | None = None
+) -> Engine:
     """Use the given or the current client, else this machine's cores. Within a task, one thread."""
     one_of("progress", progress, None, True, False)
     if (client := find_client(client)) is None:
-        return start_here(progress)
+        return start_here(progress, limit)
     from dvalid.engine.cluster import ClusterEngine
 
-    return ClusterEngine(client, Progress(progress))
+    return ClusterEngine(client, limit, Progress(progress))
 
 
 def find_client(client: Any) -> Any:
@@ -39,15 +43,14 @@ def find_client(client: Any) -> Any:
     return client
 
 
-def start_here(progress: bool | None = False) -> Engine:
+def start_here(progress: bool | None = False, limit: int | None = None) -> Engine:
     """Use this machine, whether or not there is a client."""
+    worker = current_worker()
+    limit = limit or (worker and worker.memory_manager.memory_limit) or machine_memory()
     if _in_task():
-        return LocalEngine(1, Progress(False))
-    return LocalEngine(CPU_COUNT, Progress(progress))
+        return LocalEngine(Budget(limit, 1), Progress(False))
+    return LocalEngine(Budget(limit, CPU_COUNT), Progress(progress))
 
 
 def _in_task() -> bool:
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
-            return bool(distributed.get_worker())
-    return inside_job.get()
+    return bool(current_worker()) or inside_job.get()

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from dvalid.arrays import Array, Floats
-from dvalid.data.source import Source
+from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Engine
 from dvalid.target import Census, Target
@@ -46,6 +48,22 @@ class Problem:
     def n_features(self) -> int:
         """How many features there are."""
         return max(self.source.columns["X"].row_shape, default=1)
+
+    @property
+    def row_bytes(self) -> int:
+        """About how much memory a row takes, with its number and its labels."""
+        return 8 + sum(column.row_bytes for column in self.source.columns.values())
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows the largest block has."""
+        return int(np.diff(self.source.bounds).max())
+
+    @property
+    def reading_bytes(self) -> int:
+        """What a job takes to read a block, beyond the ordinary one in the budget's reserve."""
+        # Its chunks are held as stored, decoded and joined.
+        return 3 * max(0, self.block_rows * self.source.columns["X"].row_bytes - BLOCK_BYTES)
 
     @property
     def weighted(self) -> bool:

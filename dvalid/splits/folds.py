@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -37,6 +38,11 @@ class Split:
     fingerprint: str
     leaves_one_out: bool = False  # There are as many folds as rows or groups.
     rowwise: bool = False  # Each fold tests one row, so a fold has no score of its own.
+
+    @cached_property
+    def largest(self) -> tuple[int, int]:
+        """The numbers of training and test rows of the fold that trains on most."""
+        return max(fold.sizes for fold in ([self.folds[0]] if self.rowwise else self.folds))
 
 
 class Partition(Protocol):

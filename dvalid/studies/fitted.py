@@ -1,5 +1,6 @@
 """Fit one model on a whole dataset, and use a fitted one."""
 
+from copy import copy as shallow_copy
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,10 +13,11 @@ from dvalid.errors import InputError, one_of
 from dvalid.metrics.protocol import METHODS
 from dvalid.metrics.scoring import Scoring
 from dvalid.results.layouts import score_result
-from dvalid.routes.bagging.forests import ForestModel, fit_forest
+from dvalid.routes.bagging.forests import ForestModel
+from dvalid.routes.choice import fit_whole
 from dvalid.routes.lazy import predict_lazily
 from dvalid.routes.models import classifies, configured
-from dvalid.routes.refit.route import fit_whole, score_fitted
+from dvalid.routes.refit.route import score_fitted
 from dvalid.studies.run import Run, RunOptions
 
 
@@ -32,11 +34,10 @@ def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
     """
     run, dataset = Run(**options), as_dataset(data)
     copy = configured(model, {}, run.random_state)
+    if isinstance(model, ForestModel) and model.grown() and model.get_params()["warm_start"]:
+        copy = shallow_copy(model)
     with run.start(dataset, classifies(copy)) as problem:
-        if not isinstance(copy, ForestModel):
-            return fit_whole(problem, copy)
-        start = model.grown() if model.warm_start else None
-        return copy.adopt(fit_forest(problem, (model if start else copy).recipe(), start))
+        return fit_whole(copy, problem, run.shortcuts)
 
 
 def predict(

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from dvalid.arrays import Array
 from dvalid.data.dataset import Dataset
+from dvalid.engine.budget import as_bytes
 from dvalid.engine.start import start_engine
 from dvalid.errors import one_of, whole_number
 from dvalid.results.layouts import SCHEMA
@@ -21,6 +22,7 @@ class RunOptions(TypedDict, total=False):
     """The keyword arguments of every study; see `Run`."""
 
     client: Any
+    memory_limit: int | str | None
     random_state: int
     shortcuts: bool
     progress: bool | None
@@ -34,6 +36,8 @@ class Run:
     ----------
     client : distributed.Client, optional
         By default the current client, else this machine's cores.
+    memory_limit : int or str, optional
+        Bytes per worker, such as "2GB". By default the workers' own, or this machine's.
     random_state : int
         Seeds `cv=<int>`, and estimators whose own seed is None.
     shortcuts : bool
@@ -43,12 +47,14 @@ class Run:
     """
 
     client: Any = None
+    memory_limit: int | str | None = None
     random_state: int = 0
     shortcuts: bool = True
     progress: bool | None = None
 
     def __post_init__(self) -> None:
         whole_number("random_state", self.random_state, least=0)
+        as_bytes(self.memory_limit)
         one_of("shortcuts", self.shortcuts, True, False)
 
     @contextmanager
@@ -56,7 +62,7 @@ class Run:
         self, data: Dataset, classifies: bool | None, classes: Array | None = None
     ) -> Iterator[Problem]:
         """Put a dataset on the engine, for as long as the study lasts."""
-        with start_engine(self.client, self.progress) as engine:
+        with start_engine(self.client, self.progress, as_bytes(self.memory_limit)) as engine:
             yield Problem.of(engine, data.source, classifies, data.pos_label, classes)
 
     def provenance(self, problem: Problem) -> dict[str, Any]:

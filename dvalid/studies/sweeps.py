@@ -1,22 +1,28 @@
 """Cross-validation of one model, or of many."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
+import pandas as pd
 import xarray as xr
 
 from dvalid.block import Block
 from dvalid.data.dataset import as_dataset
+from dvalid.engine.budget import RESERVE
 from dvalid.errors import InputError, one_of
 from dvalid.metrics.scoring import Scoring
+from dvalid.results.candidates import Candidate
 from dvalid.results.held_out import HeldOut
 from dvalid.results.layouts import sweep_result
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
+from dvalid.results.plan import Plan
+from dvalid.routes.choice import Leg, check, choose, travel
 from dvalid.routes.models import classifies, configured
 from dvalid.routes.problem import Problem
-from dvalid.routes.refit.route import refit
 from dvalid.studies.grids import expand
 from dvalid.studies.run import Run, RunOptions
 from dvalid.studies.schemes import as_splitter, cut
@@ -50,7 +56,7 @@ def sweep(
     predictions : bool
         Also keep the held-out predictions.
     **options
-        `client`, `random_state`, `shortcuts` and `progress`; see docs/running.md.
+        `client`, `memory_limit`, `random_state`, `shortcuts` and `progress`; see docs/running.md.
 
     Returns
     -------
@@ -67,27 +73,53 @@ def sweep(
     (2, 5, 6)
     """
     run = Run(**options)
-    one_of("train_score", train_score, True, False)
-    one_of("predictions", predictions, True, False)
-    bases, candidates = zip(*expand(model, grid), strict=True)
-    models = [
-        configured(b, c.params, run.random_state) for b, c in zip(bases, candidates, strict=True)
-    ]
-    kinds = set(map(classifies, models))
-    if len(kinds) > 1:
-        raise InputError("The candidates mix classifiers and regressors. Sweep each kind apart.")
-    splitter = as_splitter(cv, run.random_state)
-    with run.start(as_dataset(data), kinds.pop()) as problem:
-        scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
-        request = Request(cut(splitter, problem), scoring, train_score, predictions)
-        _check_ranking(request)
+    with _set_up(run, model, data, grid, cv, metrics, train_score, predictions) as study:
+        problem, request, candidates = study.problem, study.request, study.candidates
         attrs = run.provenance(problem) | {"split_fingerprint": request.split.fingerprint}
-        attrs["cv"] = repr(splitter) if hasattr(splitter, "split") else "listed folds"
-        held_out = _held_out(problem, request, len(models)) if predictions else None
-        ledger = Ledger(request, len(models), held_out)
-        refit(problem, dict(enumerate(models)), request, ledger.add)
+        attrs["cv"] = study.scheme
+        check(study.legs, problem, request)
+        held_out = _held_out(problem, request, len(candidates)) if predictions else None
+        ledger = Ledger(request, len(candidates), held_out)
+        routes = travel(study.legs, problem, ledger)
     ledger.raise_if_all_failed()
-    return sweep_result(ledger, candidates, ["refit"] * len(models), attrs)
+    return sweep_result(ledger, candidates, routes, attrs)
+
+
+def plan(
+    model: Any,
+    data: Any,
+    *,
+    grid: Any = None,
+    cv: Any = 5,
+    metrics: Any = None,
+    train_score: bool = False,
+    predictions: bool = False,
+    **options: Unpack[RunOptions],
+) -> Plan:
+    """Return what `sweep` would do with the same arguments: routes, tasks, passes and memory.
+
+    Only the labels are read, and nothing is fitted.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> plan(SVC(), load_iris(return_X_y=True)).routes.tasks.to_dict()
+    {'refit': 5}
+    """
+    with _set_up(Run(**options), model, data, grid, cv, metrics, train_score, predictions) as study:
+        budget, rows = study.problem.engine.budget, {}
+        for leg in study.legs:
+            cost = vars(leg.route.cost(study.problem, leg.models, study.request))
+            rows[leg.route.NAME] = {
+                "candidates": len(leg.models),
+                **cost,
+                "why": "; ".join(leg.reasons),
+            }
+    refusals = [row.pop("refusal") for row in rows.values()]
+    routes = pd.DataFrame.from_dict(rows, "index").rename_axis("route")
+    peak = RESERVE + int(routes["memory"].max())
+    return Plan(routes, peak, budget.limit, budget.room, " ".join(map(str, filter(None, refusals))))
 
 
 def cross_validate(
@@ -116,6 +148,45 @@ def cross_validate(
         raise InputError("cross_validate takes one model. Pass a dict of models to sweep.")
     study = partial(sweep, cv=cv, metrics=metrics, train_score=train_score, predictions=predictions)
     return study(model, data, grid=None, **options).isel(candidate=0).drop_vars("candidate")
+
+
+@dataclass(frozen=True)
+class _Study:
+    problem: Problem
+    request: Request
+    candidates: Sequence[Candidate]
+    legs: list[Leg]
+    scheme: str
+
+
+@contextmanager
+def _set_up(
+    run: Run,
+    model: Any,
+    data: Any,
+    grid: Any,
+    cv: Any,
+    metrics: Any,
+    train_score: bool,
+    predictions: bool,
+) -> Iterator[_Study]:
+    one_of("train_score", train_score, True, False)
+    one_of("predictions", predictions, True, False)
+    bases, candidates = zip(*expand(model, grid), strict=True)
+    models = [
+        configured(b, c.params, run.random_state) for b, c in zip(bases, candidates, strict=True)
+    ]
+    kinds = set(map(classifies, models))
+    if len(kinds) > 1:
+        raise InputError("The candidates mix classifiers and regressors. Sweep each kind apart.")
+    splitter = as_splitter(cv, run.random_state)
+    with run.start(as_dataset(data), kinds.pop()) as problem:
+        scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
+        request = Request(cut(splitter, problem), scoring, train_score, predictions)
+        _check_ranking(request)
+        scheme = repr(splitter) if hasattr(splitter, "split") else "listed folds"
+        legs = choose(models, problem, request, run.shortcuts)
+        yield _Study(problem, request, candidates, legs, scheme)
 
 
 def _check_ranking(request: Request) -> None:

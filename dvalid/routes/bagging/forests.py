@@ -26,6 +26,9 @@ _BATCH_ROWS = 50_000  # Smaller trees share a job, since a task costs about as m
 class ForestModel(Protocol):
     """How a forest estimator and this route know each other."""
 
+    def get_params(self) -> dict[str, Any]:
+        """Return the parameters."""
+
     def recipe(self) -> Recipe:
         """Return the settings."""
 

@@ -1,0 +1,57 @@
+"""What a sweep would do."""
+
+from dataclasses import dataclass
+from html import escape
+
+import pandas as pd
+from dask.utils import format_bytes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """What a sweep would do. All sizes are bytes in one worker.
+
+    Attributes
+    ----------
+    routes : pandas.DataFrame
+        One row per route: its number of `candidates`, `tasks` and `passes` over the features, its
+        `memory` and its `scratch` on disk, and `why` it is taken.
+    memory : int
+        The projected peak, with what the worker holds before any task.
+    limit : int
+    room : int
+        The part of the limit that tasks may use.
+    refusal : str
+        Why the sweep would be refused; empty if it would run.
+    """
+
+    routes: pd.DataFrame
+    memory: int
+    limit: int
+    room: int
+    refusal: str
+
+    @property
+    def fits(self) -> bool:
+        """Whether the sweep would run."""
+        return not self.refusal
+
+    def __repr__(self) -> str:
+        table = self._shown()
+        reasons = [f"{route}: {why}" for route, why in table.pop("why").items()]
+        return "\n".join([table.reset_index().to_string(index=False), *reasons, self._verdict()])
+
+    def _repr_html_(self) -> str:
+        return f"{self._shown().to_html()}<p>{escape(self._verdict())}</p>"
+
+    def _shown(self) -> pd.DataFrame:
+        sizes = {name: self.routes[name].map(format_bytes) for name in ("memory", "scratch")}
+        return self.routes.assign(**sizes)
+
+    def _verdict(self) -> str:
+        if self.refusal:
+            return f"Refused: {self.refusal}"
+        return (
+            f"Tasks need {format_bytes(self.routes['memory'].max())} of the "
+            f"{format_bytes(self.room)} that a limit of {format_bytes(self.limit)} leaves them."
+        )
