@@ -26,6 +26,7 @@ class HeldOut:
         self._observed = _allocate((n_rows, *columns), 0 if target.n_classes else 0.0)
         self._prediction = _allocate((*slots, *columns), -1 if target.n_classes else np.nan)
         self._probability: Array | None = None
+        self._neighbor: Array | None = None
 
     def observe(self, start: int, rows: Ints, y: Array) -> None:
         """Enter the labelled rows from the `start`-th on. All must come before any prediction."""
@@ -45,6 +46,16 @@ class HeldOut:
                 self._probability = _allocate(shape, np.nan)
             self._probability[candidate, repeat, places] = outputs["predict_proba"]
 
+    def add_neighbors(self, repeat: int, rows: Ints, neighbors: Ints) -> None:
+        """Enter the row numbers of some rows' nearest neighbours."""
+        if self._neighbor is None:
+            self._neighbor = _allocate((*self._tested.shape, neighbors.shape[1]), -1)
+        self._neighbor[repeat, np.searchsorted(self.rows, rows)] = neighbors
+
+    def forget_neighbors(self) -> None:
+        """Drop the neighbours of a search that was given up."""
+        self._neighbor = None
+
     def variables(self) -> dict[str, Any]:
         """Return the result's variables."""
         rows = ("row", "target")[: self._observed.ndim]
@@ -55,6 +66,9 @@ class HeldOut:
         }
         if self._probability is not None:
             variables["probability"] = (("candidate", "repeat", "row", "label"), self._probability)
+        if self._neighbor is not None:
+            table = self._neighbor if len(self._neighbor) > 1 else self._neighbor[0]
+            variables["neighbor"] = (("repeat", "row", "nearest")[-table.ndim :], table)
         return variables
 
     def _labels(self, codes: Array) -> Array:

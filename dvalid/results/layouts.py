@@ -43,6 +43,8 @@ def sweep_result(
         variables |= held_out.variables()
         coords |= {"row": held_out.rows, "repeat": np.arange(ledger.repeat_scores.shape[1])}
         coords |= _classes(scoring, "label") if "probability" in variables else {}
+        if "neighbor" in variables:
+            coords["nearest"] = np.arange(variables["neighbor"][1].shape[-1])
     result = xr.Dataset(variables, coords, attrs | {"ranking_error_bound": ledger.error_bound})
     result.encoding["candidates"] = dict(enumerate(candidate.params for candidate in candidates))
     return result.isel(fold=0) if rowwise else result

@@ -4,6 +4,7 @@ import pickle
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import cloudpickle
@@ -28,6 +29,12 @@ class Request:
     def n_sides(self) -> int:
         """How many sets of rows are scored: the test rows, and perhaps the training rows."""
         return 1 + self.train_score
+
+    @cached_property
+    def fewest_trained(self) -> int:
+        """How many training rows the fold with the fewest has."""
+        folds = self.split.folds
+        return min(fold.sizes[0] for fold in ([folds[0]] if self.split.rowwise else folds))
 
     def methods(self, model: Any) -> tuple[str, ...]:
         """Return the methods of a model that must be called."""
@@ -80,9 +87,8 @@ class Outcome:
     ) -> Self:
         """Return the outcome of a fit that raised."""
         scores = np.full((1, request.n_sides, len(request.scoring.metrics)), np.nan)
-        text, states = f"{type(error).__name__}: {error}", ((),) * request.n_sides
-        folds = range(fold, fold + 1)
-        return cls(candidate, folds, scores, states, (seconds,), (text,), _portable(error, text))
+        folds, states = range(fold, fold + 1), ((),) * request.n_sides
+        return cls(candidate, folds, scores, states, (seconds,), (_text(error),), portable(error))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -103,13 +109,18 @@ class Outcome:
         )
 
 
-def _portable(error: BaseException, text: str) -> BaseException:
+def _text(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def portable(error: BaseException) -> BaseException:
     """Return an error that can be sent, and that does not keep the fit's rows alive."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     traceback.clear_frames(error.__traceback__)
     try:
         copy: BaseException = pickle.loads(cloudpickle.dumps(error))
     except Exception:
-        copy = RuntimeError(text)
-    copy.add_note(f"Raised while fitting or scoring a fold:\n{frames}")
+        copy = RuntimeError(_text(error))
+    if frames:
+        copy.add_note(f"Raised while fitting or scoring a fold:\n{frames}")
     return copy

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from dvalid.data.source import Source
 from dvalid.engine.base import Job
+from dvalid.engine.budget import Budget
 from dvalid.engine.sharing import native_threads
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
@@ -62,11 +63,16 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
     schedule, budget = _Schedule.of(problem, len(models), request), problem.engine.budget
     n_jobs, memory = len(schedule.batches) * len(schedule.runs), schedule.memory
-    at_once = max(1, min(budget.room // memory, budget.threads, n_jobs))
     n_train, n_test = request.split.largest
     what = f"Fitting {type(next(iter(models.values()))).__name__} on {n_train:,} rows"
     passes = n_jobs * (1 + (n_test > n_train))
-    return Cost(n_jobs, passes, at_once * memory, refusal=budget.refusal(what, memory, REMEDY))
+    refusal = budget.refusal(what, memory, REMEDY)
+    return Cost(n_jobs, passes, peak(budget, memory, n_jobs), refusal=refusal)
+
+
+def peak(budget: Budget, memory: int, n_jobs: int) -> int:
+    """Return what a worker holds when it runs as many of these jobs as it can."""
+    return memory * max(1, min(budget.room // memory, budget.threads, n_jobs))
 
 
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
@@ -98,7 +104,11 @@ def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
 
 def _runs(n_items: int, size: int) -> list[range]:
     """Cut items into even runs of at most `size`."""
-    n_runs = -(-n_items // int(size))
+    return even_runs(n_items, -(-n_items // int(size)))
+
+
+def even_runs(n_items: int, n_runs: int) -> list[range]:
+    """Cut items into runs whose lengths differ by one at most."""
     return [range(*ends) for ends in pairwise(n_items * i // n_runs for i in range(n_runs + 1))]
 
 

@@ -1,0 +1,1 @@
+"""k-nearest neighbours: every k and every fold from one exact search."""
