@@ -23,16 +23,34 @@ class Residuals:
     @classmethod
     def summarise(cls, p: Predictions) -> Self:
         """Sum one block."""
-        weight = p.weight
-        # With each target's column contiguous, NumPy's inner loops run over rows, not targets.
-        work = np.subtract(p.observed, p.outputs["predict"], order="F")
-        absolute = p.total(np.abs(work, out=work))
-        squared = p.total(np.square(work, out=work))
+        return cls.stacked(p, p.outputs["predict"].T)
+
+    @classmethod
+    def stacked(cls, p: Predictions, predicted: Floats) -> Self:
+        """Sum one block for several models: `predicted` is (models, targets, rows).
+
+        Such states merge like any other, and `unstack` parts them.
+        """
+        weight, observed = p.weight, p.observed.T
+
+        def total(values: Floats) -> Floats:
+            return values.sum(axis=-1) if p.weights is None else np.vecdot(values, p.weights)  # type: ignore[no-any-return]
+
+        # With each target's values contiguous, NumPy's inner loops run over rows, not targets.
+        work = np.subtract(observed, predicted, order="C")
+        absolute = total(np.abs(work, out=work))
+        squared = total(np.square(work, out=work))
         # Measured from one of its values, a constant target has a spread of exactly zero.
         pivot = p.observed[0 if p.weights is None else p.weights.argmax()]
-        shift = p.total(np.subtract(p.observed, pivot, out=work, order="F")) / (weight or 1)
-        work -= shift
-        return cls(weight, squared, absolute, pivot + shift, p.total(np.square(work, out=work)))
+        work = np.subtract(observed, pivot[:, None], order="C")
+        shift = total(work) / (weight or 1)
+        work -= shift[:, None]
+        return cls(weight, squared, absolute, pivot + shift, total(np.square(work, out=work)))
+
+    def unstack(self) -> list[Self]:
+        """Return the state of each model."""
+        pairs = zip(self.squared, self.absolute, strict=True)
+        return [type(self)(self.weight, *pair, self.mean, self.spread) for pair in pairs]
 
     def merge(self, other: Self) -> Self:
         """Add two sets of sums, moving the moments to their common mean."""

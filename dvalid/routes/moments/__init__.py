@@ -1,0 +1,1 @@
+"""Linear and Gaussian models, fitted from the means and cross-products of the rows."""

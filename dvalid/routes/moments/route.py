@@ -1,0 +1,148 @@
+"""What the moments route serves, and what that costs."""
+
+from contextlib import suppress
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+import sklearn
+
+from dvalid.data.columns import dense_row_bytes
+from dvalid.data.source import BLOCK_BYTES, Source
+from dvalid.engine.base import Job
+from dvalid.results.ledger import Ledger
+from dvalid.results.outcome import Request
+from dvalid.routes.moments.fitted import build
+from dvalid.routes.moments.folds import Outcomes, try_waves
+from dvalid.routes.moments.gathering import NotNumbers, quietly
+from dvalid.routes.moments.recipes import Recipe, is_randomized, read
+from dvalid.routes.moments.rowwise import leave_each_out, solve_whole
+from dvalid.routes.moments.schedule import Schedule, summary_size, width_of
+from dvalid.routes.moments.solving import Solver
+from dvalid.routes.moments.sums import Form
+from dvalid.routes.moments.tally import Judge
+from dvalid.routes.problem import Problem
+from dvalid.routes.protocol import Cost
+from dvalid.routes.refit.fitting import Fitter
+
+NAME = "moments"
+HOW = "one pass sums each fold's cross-products, each fit is a small solve, and one pass scores"
+IS_SHORTCUT = True
+
+SMALL_FIT_BYTES = BLOCK_BYTES
+"""Up to this size `fit` is left to scikit-learn, whose model may also keep values for each row."""
+
+_SMALL_MOMENTS = 2**14  # Numbers. So few are quick to solve, however few the rows.
+_REMEDY = "Give the workers more memory, or use fewer features, classes or candidates."
+
+
+def declines(model: Any, problem: Problem, request: Request | None) -> str | None:
+    """Serve the models of `recipes` on dense data, unless their moments outweigh the rows."""
+    if isinstance(recipe := read(model), str):
+        return recipe
+    features, n_rows = problem.source.columns["X"], problem.census.n_rows
+    if len(features.row_shape) != 1 or features.row_bytes != dense_row_bytes(features.row_shape):
+        return "moments need a dense table of features"
+    if request is None and n_rows * features.row_bytes <= SMALL_FIT_BYTES:
+        return "the rows are few"
+    if problem.weighted and sklearn.get_config()["enable_metadata_routing"]:
+        return "metadata routing may keep the weights from a step"
+    n_train = request.split.largest[0] if request else n_rows
+    size = summary_size(problem, recipe.is_diagonal)
+    if size > max(_SMALL_MOMENTS, n_train * width_of(problem)):
+        return f"the cross-products of {problem.n_features:,} features would outweigh the rows"
+    if recipe.has_pca and _is_randomized(recipe, problem, request):
+        return "PCA would pick its randomized solver here; svd_solver='full' is exact"
+    final = recipe.final
+    is_uncentred = final.name == "LinearDiscriminantAnalysis" and final["solver"] != "svd"
+    if request and is_uncentred and "decision_function" in request.methods(model):
+        return "only the 'svd' solver's decision_function is computed from moments"
+    return None
+
+
+def _is_randomized(recipe: Recipe, problem: Problem, request: Request | None) -> bool:
+    sizes = {problem.census.n_rows}
+    if request:
+        split = request.split
+        sizes = {split.largest[0]} if split.rowwise else {fold.sizes[0] for fold in split.folds}
+    widths = [problem.n_features]
+    for step in recipe.steps:
+        if any(is_randomized(step, n_rows, width) for n_rows in sizes for width in widths):
+            return True
+        if step.name == "PCA" and step is not recipe.steps[-1]:
+            kept = step["n_components"]
+            widths = [int(kept)] if isinstance(kept, Integral) else [*range(1, widths[-1] + 1)]
+    return False
+
+
+def _solver(problem: Problem, models: dict[int, Any]) -> Solver:
+    recipes = {n: recipe for n, m in models.items() if isinstance(recipe := read(m), Recipe)}
+    diagonal = all(recipe.is_diagonal for recipe in recipes.values())
+    plain = problem.weighted and any(recipe.ignores_weights for recipe in recipes.values())
+    return Solver(recipes, problem.n_features, problem.target.classes, Form(diagonal, plain))
+
+
+def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+    """Return what `run` would spend."""
+    schedule, engine = Schedule.of(problem, _solver(problem, models), request), problem.engine
+    n_waves, n_spans = len(schedule.waves) or 1, min(engine.threads, problem.source.n_blocks)
+    what = f"Fitting {len(models)} candidate(s) from the moments of {problem.n_features:,} features"
+    return Cost(
+        n_waves * 3 * n_spans,
+        2 * n_waves,
+        schedule.memory * min(engine.budget.threads, n_spans),
+        refusal=engine.budget.refusal(what, schedule.memory, _REMEDY),
+    )
+
+
+def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+    """Book the candidates whose fits rounding cannot sway, and return the others."""
+    request, solver = ledger.request, _solver(problem, models)
+    _check_weights(problem, models)
+    names = {number: recipe.final.name for number, recipe in solver.recipes.items()}
+    methods = {number: request.methods(model) for number, model in models.items()}
+    judge = Judge(request.scoring, names, methods, request.predictions)
+    schedule = Schedule.of(problem, solver, request)
+    problem.engine.progress.start(2 * (len(schedule.waves) or 1) * problem.source.n_blocks, "block")
+    outcomes: Outcomes = {}
+    with suppress(NotNumbers):
+        if schedule.waves:
+            outcomes = try_waves(problem, solver, judge, schedule.waves, ledger)
+        else:
+            outcomes = leave_each_out(problem, solver, judge, schedule.most_cells, ledger)
+    for own in outcomes.values():
+        for outcome in own:
+            ledger.add(outcome)
+    return [number for number in models if number not in outcomes]
+
+
+def _check_weights(problem: Problem, models: dict[int, Any]) -> None:
+    """Refuse, in the words of a refit, a model that cannot take the data's weights."""
+    for model in models.values() if problem.weighted else ():
+        Fitter.of(model, problem.source.columns)
+
+
+def fit(problem: Problem, model: Any) -> Any:
+    """Return a model fitted on all labelled rows, or None if rounding could sway it."""
+    engine, solver = problem.engine, _solver(problem, {0: model})
+    _check_weights(problem, {0: model})
+    what = f"Fitting from the moments of {problem.n_features:,} features"
+    engine.budget.require(what, Schedule.of(problem, solver, None).memory, _REMEDY)
+    engine.progress.start(problem.source.n_blocks, "block")
+    try:
+        solved = solve_whole(problem, solver)
+    except NotNumbers:
+        return None
+    if error := solved.fits[0].errors.get(0):
+        raise error
+    if not solved.solver.recipes:
+        return None
+    (names,) = engine.gather([Job("names", _column_names, (problem.data.handle,))])
+    work = partial(quietly, 1, partial(build, model, names, solved.solver))
+    return engine.gather([Job("fit", work, (solved.cells,))])[0]
+
+
+def _column_names(source: Source) -> Any:
+    X = source.read(0, ("X",)).X
+    return X.columns if isinstance(X, pd.DataFrame) else None

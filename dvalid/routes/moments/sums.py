@@ -1,0 +1,144 @@
+"""Centred sums of rows, which merge without cancellation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from dvalid.arrays import Floats
+
+PLAIN = -1
+"""In a summary, the key of all rows without their weights."""
+
+_MOST_CANCELLED = 32  # A subtraction may cost five bits.
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Axes along which the columns are nearly uncorrelated.
+
+    Cross-products lose the directions in which collinear columns hardly vary. Along these axes
+    each such direction is a column of its own, and their Cholesky factor is as good as a QR factor.
+    """
+
+    into: Floats
+    back: Floats
+
+    @classmethod
+    def of(cls, moments: "Moments") -> Self:
+        """Return the principal axes of the standardised columns."""
+        scale = np.sqrt(np.where(moments.squares > 0, moments.squares, 1))
+        _, axes = np.linalg.eigh(moments.scatter / scale / scale[:, None])
+        return cls(axes / scale[:, None], axes.T * scale)
+
+
+@dataclass(frozen=True)
+class Form:
+    """Which sums are kept."""
+
+    diagonal: bool  # Without products of different columns.
+    plain: bool  # Also without the weights.
+    frame: Frame | None = None
+
+    def sums(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Return the sums of squares, and the cross-products."""
+        if self.diagonal or self.frame:
+            squares = np.einsum("ij,ij->j", rows, rows)
+            rows = rows @ self.frame.into if self.frame else rows[:0, :0]
+            return squares, rows.T @ rows
+        # For one row, NumPy's product is far slower than its broadcast.
+        scatter = rows.T @ rows if len(rows) > 1 else rows.T * rows
+        return scatter.diagonal().copy(), scatter
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The weighted mean and scatter of some rows: the features, then a regressor's targets.
+
+    The mean is `origin + shift`, and the origin is one of the rows. So a large offset costs no
+    digits, and a constant column has sums of exactly zero.
+    """
+
+    count: int
+    weight: float
+    origin: Floats
+    shift: Floats
+    squares: Floats
+    scatter: Floats  # In the form's frame, if it has one.
+
+    @classmethod
+    def of(cls, rows: Floats, weights: Floats | None, form: Form) -> Self:
+        """Sum rows, and overwrite them."""
+        count = len(rows)
+        origin = rows[0 if weights is None else weights.argmax()].copy()
+        rows -= origin
+        weight = count if weights is None else float(weights.sum())
+        shift = (np.ones(count) if weights is None else weights) @ rows / (weight or 1)
+        rows -= shift
+        if weights is not None:
+            rows *= np.sqrt(weights)[:, None]
+        return cls(count, weight, origin, shift, *form.sums(rows))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self], form: Form) -> Self:
+        """Return the moments of all the parts' rows."""
+        if len(parts) == 1:
+            return parts[0]
+        weights = np.array([part.weight for part in parts], float)
+        origin, weight = parts[weights.argmax()].origin, float(weights.sum())
+        means = np.array([part.mean_from(origin) for part in parts])
+        shift = weights @ means / (weight or 1)
+        squares, scatter = form.sums((means - shift) * np.sqrt(weights)[:, None])
+        for part in parts:
+            squares += part.squares
+            scatter += part.scatter
+        return cls(sum(part.count for part in parts), weight, origin, shift, squares, scatter)
+
+    def mean_from(self, origin: Floats) -> Floats:
+        """Return the mean, measured from some point."""
+        return self.origin - origin + self.shift
+
+    def without(self, row: Floats, weight: float, form: Form) -> Self | None:
+        """Take one row out. Return None if it counts for so much that digits would be lost."""
+        rest = self.weight - weight
+        if rest * _MOST_CANCELLED <= self.weight:
+            return None
+        gap = row - self.origin - self.shift
+        squares, scatter = form.sums(gap[None] * np.sqrt(weight * self.weight / rest))
+        squares, scatter = self.squares - squares, self.scatter - scatter
+        pairs = (squares, self.squares), (scatter.diagonal(), self.scatter.diagonal())
+        if any((after * _MOST_CANCELLED < before).any() for after, before in pairs):
+            return None
+        shift = self.shift - gap * (weight / rest)
+        return replace(
+            self, count=self.count - 1, weight=rest, shift=shift, squares=squares, scatter=scatter
+        )
+
+
+Summary: TypeAlias = dict[int, Moments]
+"""Moments by class number, or under 0 for regression; and perhaps under `PLAIN`."""
+
+
+def combine(summaries: Iterable[Summary], form: Form) -> Summary:
+    """Return the summary of all the summaries' rows."""
+    parts: dict[int, list[Moments]] = {}
+    for summary in summaries:
+        for key, moments in summary.items():
+            parts.setdefault(key, []).append(moments)
+    return {key: Moments.merge(parts[key], form) for key in sorted(parts)}
+
+
+def each_left_out(cells: Sequence[Summary], outside: Summary, form: Form) -> Iterator[Summary]:
+    """Yield, for each cell, the others with the rows outside. Halving avoids all subtraction."""
+    if len(cells) == 1:
+        yield outside
+        return
+    first, second = cells[: len(cells) // 2], cells[len(cells) // 2 :]
+    yield from each_left_out(first, combine([outside, *second], form), form)
+    yield from each_left_out(second, combine([outside, *first], form), form)
+
+
+def is_finite(summary: Summary) -> bool:
+    """Return whether the rows were free of NaN and infinity."""
+    return all(np.isfinite(moments.squares).all() for moments in summary.values())

@@ -1,0 +1,114 @@
+"""Turn scores into metric states, for all candidates at once where that is possible."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+from dvalid.arrays import Floats, Ints
+from dvalid.block import take
+from dvalid.engine.base import Handle, Job
+from dvalid.metrics.protocol import Predictions
+from dvalid.metrics.regression import Residuals
+from dvalid.metrics.scoring import Scoring, States, merge
+from dvalid.results.ledger import Ledger
+from dvalid.routes.moments.gathering import Rows, over_spans
+from dvalid.routes.moments.rules import class_outputs
+from dvalid.routes.problem import Problem
+
+SCORES_AT_ONCE = 2**19
+_ALL = -1
+
+
+@dataclass
+class Tally:
+    """What the second pass has found on some blocks."""
+
+    states: dict[tuple[int, int, int], States] = field(default_factory=dict)  # Fold, side, model.
+    predictions: list[tuple[int, int, Predictions]] = field(default_factory=list)  # Model, fold.
+    put_off: list[int] = field(default_factory=list)  # Folds that are yet to be fitted.
+
+    def add(self, key: tuple[int, int, int], states: States) -> None:
+        """Merge the states of more rows."""
+        self.states[key] = merge([self.states.get(key, ()), states])
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """Return the tally of all the parts' blocks, without their predictions."""
+        whole = cls()
+        for part in parts:
+            whole.put_off += part.put_off
+            for key, states in part.states.items():
+                whole.add(key, states)
+        return whole
+
+    def by_candidate(self, fold: int, side: int, numbers: Sequence[int]) -> list[States]:
+        """Return the states of the candidates that were scored together."""
+        if stacked := self.states.get((fold, side, _ALL)):
+            return [(state,) for state in stacked[0].unstack()]
+        return [self.states.get((fold, side, number), ()) for number in numbers]
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What is to be measured of each numbered candidate."""
+
+    scoring: Scoring
+    names: Mapping[int, str]
+    methods: Mapping[int, tuple[str, ...]]
+    keeps: bool
+
+    def enter(
+        self,
+        tally: Tally,
+        key: tuple[int, int],
+        rows: Rows,
+        positions: Ints,
+        numbers: Sequence[int],
+        scores: Floats,
+        classes: Ints,
+    ) -> None:
+        """Enter scores of shape (candidates, scores, rows) under a fold and a side."""
+        scoring, target, block = self.scoring, self.scoring.target, rows.block
+        truth = partial(Predictions, target, block.rows[positions], rows.observed[positions])
+        weights, keeps = take(block.weights, positions), self.keeps and not key[1]
+        is_stacked = scoring.kinds == (Residuals,)
+        if is_stacked:
+            tally.add((*key, _ALL), (Residuals.stacked(truth({}, weights), scores),))
+        for number, own in zip(numbers, scores, strict=True) if keeps or not is_stacked else ():
+            outputs: dict[str, Any] = {"predict": own.T}
+            if k := target.n_classes:
+                outputs = class_outputs(self.names[number], own.T, classes, k, self.methods[number])
+            made = truth(outputs, weights)
+            if not is_stacked:
+                tally.add((*key, number), scoring.summarise(made))
+            if keeps:
+                tally.predictions.append((number, key[0], made))
+
+
+def tally_blocks(
+    problem: Problem, ledger: Ledger, name: str, work: Callable[..., Tally], *inputs: Handle
+) -> Tally:
+    """Run the second pass. Predictions go to the ledger block by block, as they arrive."""
+    engine, source, held_out = problem.engine, problem.source, ledger.held_out
+    if held_out is None:
+        jobs = over_spans(problem, name, work, source.spans(engine.threads), *inputs)
+        if len(jobs) <= 2:
+            return Tally.merge(engine.gather(jobs))
+        whole = engine.reduce(Tally.merge, engine.keep(jobs))
+        return engine.gather([Job("states", Tally.merge, ([whole],))])[0]  # type: ignore[no-any-return]
+    total = [Tally()]
+
+    def receive(_: int, tally: Tally) -> None:
+        for number, fold, made in tally.predictions:
+            held_out.add(number, ledger.request.split.folds[fold].repeat, made)
+        total[0] = Tally.merge([total[0], tally])
+
+    engine.run(over_spans(problem, name, work, source.spans(source.n_blocks), *inputs), receive)
+    return total[0]
+
+
+def in_runs(positions: Ints, width: int) -> list[Ints]:
+    """Cut positions so that a table of this many numbers for each stays small."""
+    most = max(1, SCORES_AT_ONCE // width)
+    return [positions[start : start + most] for start in range(0, len(positions), most)]
