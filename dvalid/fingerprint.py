@@ -1,6 +1,7 @@
 """Short digests of content, by which results say what they were computed from."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,16 @@ def fingerprint(*values: Any) -> str:
     for piece in _pieces(values):
         digest.update(piece)
     return digest.hexdigest()
+
+
+def running_fingerprint(batches: Iterable[Sequence[Array | None]]) -> str:
+    """Return a digest of numeric columns that does not depend on how their rows are batched."""
+    digests: defaultdict[int, xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
+    for columns in batches:
+        for i, values in enumerate(columns):
+            if values is not None:
+                digests[i].update(values.ravel().data)
+    return fingerprint({i: digest.hexdigest() for i, digest in digests.items()})
 
 
 def _pieces(value: Any) -> Iterator[bytes | memoryview]:

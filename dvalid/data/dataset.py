@@ -21,7 +21,7 @@ from dvalid.data.stores import as_store
 from dvalid.data.writer import write
 from dvalid.data.zarr_arrays import accepted_names
 from dvalid.errors import InputError, whole_number
-from dvalid.splits.folds import OnePart
+from dvalid.splits.folds import Selection
 
 
 class Dataset:
@@ -109,10 +109,10 @@ class Dataset:
         """The input's own names, or x0, x1 and so on."""
         return list(self.axes.features or (f"x{i}" for i in range(self.n_features)))
 
-    def select(self, selection: OnePart) -> Self:
+    def select(self, selection: Selection) -> Self:
         """Return a lazy view of some rows."""
         view = self.of_columns(self._columns, self.axes, self.pos_label)
-        view.source = replace(self.source, selections=(*self.source.selections, selection))
+        view.source = self.source.select(selection)
         return view
 
     def load(self) -> tuple[Features, Any]:

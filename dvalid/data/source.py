@@ -16,7 +16,7 @@ from dvalid.data.columns import Column
 from dvalid.data.graphs import GraphColumn
 from dvalid.errors import InputError, StoreError
 from dvalid.fingerprint import fingerprint
-from dvalid.splits.folds import OnePart
+from dvalid.splits.folds import Selection
 
 BLOCK_BYTES = 2**23
 """Smaller chunks are read together, up to about this size."""
@@ -31,7 +31,7 @@ class Source:
 
     columns: Mapping[str, Column]
     bounds: Ints
-    selections: tuple[OnePart, ...] = ()
+    selections: tuple[Selection, ...] = ()
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> Self:
@@ -57,12 +57,16 @@ class Source:
         """How many rows are selected."""
         if not self.selections:
             return int(self.bounds[-1])
-        return self.selections[-1].partition.size(self.selections[-1].part)
+        return self.selections[-1].n_rows
 
     def spans(self, at_most: int) -> list[range]:
         """Divide the blocks into runs of about equal length."""
         cuts = np.linspace(0, self.n_blocks, min(at_most, self.n_blocks) + 1).round().astype(int)
         return [range(first, stop) for first, stop in pairwise(cuts)]
+
+    def select(self, selection: Selection) -> Self:
+        """Return a view of some of the rows."""
+        return replace(self, selections=(*self.selections, selection))
 
     def only(self, fields: Sequence[str]) -> Self:
         """Drop the other columns, except for the labels that a selection needs."""
@@ -115,7 +119,12 @@ def _defer(column: Column, start: int, stop: int) -> Delayed:
 
 
 def _assemble(
-    number: int, start: int, stop: int, selections: Sequence[OnePart], X: Any = None, **labels: Any
+    number: int,
+    start: int,
+    stop: int,
+    selections: Sequence[Selection],
+    X: Any = None,
+    **labels: Any,
 ) -> Block:
     for name, values in {"X": X, **labels}.items():
         if values is not None and values.shape[0] != stop - start:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
+from operator import methodcaller
 from typing import Self
 
 from dvalid.block import FIELDS, LABELS, Block, T
@@ -12,6 +13,7 @@ from dvalid.data.graphs import GraphColumn, StagedColumn
 from dvalid.data.source import Source
 from dvalid.engine.base import Engine, Handle, Job
 from dvalid.fingerprint import fingerprint
+from dvalid.splits.folds import Selection
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Attached:
 
     engine: Engine
     source: Source
+    parent: "Attached | None" = None  # What it is a view of.
 
     @classmethod
     def of(cls, engine: Engine, source: Source) -> Self:
@@ -42,7 +45,14 @@ class Attached:
     @cached_property
     def handle(self) -> Handle:
         """The source, as an input for jobs."""
-        return self.engine.share(self.source)
+        if self.parent is None:
+            return self.engine.share(self.source)
+        select = methodcaller("select", self.source.selections[-1])
+        return self.engine.keep([Job("view", select, (self.parent.handle,))])[0]
+
+    def select(self, selection: Selection) -> Self:
+        """Return a view of some rows, for which no data is sent again."""
+        return type(self)(self.engine, self.source.select(selection), self)
 
     def scan(
         self,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -34,6 +34,10 @@ class Job:
     steps: int = 0  # How far it moves the progress bar.
     memory: int = 0  # It waits until its worker has this many bytes free.
     place: str = ""  # The one worker that may run it, if it needs that worker's locker.
+
+    def calling(self, function: Callable[..., Any]) -> Self:
+        """Return the same job with another function."""
+        return replace(self, function=function)
 
 
 def perform(config: dict[str, Any], function: Callable[..., Any], *inputs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import operator
 import pickle
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +14,7 @@ from typing import Any
 import cloudpickle
 from dask.delayed import Delayed
 from dask.task_spec import Task
-from distributed import Client, Future, Variable, as_completed, get_client, wait, worker_client
+from distributed import Client, Future, Variable, as_completed, get_client, worker_client
 
 from dvalid.engine.base import Engine, Handle, Job, perform
 from dvalid.engine.budget import Budget, admitted, machine_memory
@@ -102,14 +103,13 @@ class ClusterEngine(Engine):
 
     def _watch(self, futures: list[Future[Any]]) -> None:
         """Wait for a result. Dask would wait for ever with a job whose one worker is gone."""
-        while not any(future.done() for future in futures):
-            try:
-                wait(futures, _WATCH_SECONDS, "FIRST_COMPLETED")
-            except TimeoutError:
-                if lost := self._needed - set(self._client.nthreads()):
-                    self._client.cancel(futures)
-                    message = f"The worker {min(lost)} was lost, with its scratch files."
-                    raise WorkerLostError(message) from None
+        arrived = threading.Event()
+        for future in futures:
+            future.add_done_callback(lambda _: arrived.set())
+        while not arrived.wait(_WATCH_SECONDS):
+            if lost := self._needed - set(self._client.nthreads()):
+                self._client.cancel(futures)
+                raise WorkerLostError(f"The worker {min(lost)} was lost, with its scratch files.")
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
         futures = self._client.compute(list(values))

@@ -27,10 +27,11 @@ class Locker:
     folder: Path  # Only this user can read it.
     held: dict[Any, Any] = field(default_factory=dict)  # Small things that refer to its files.
 
-    def __getitem__(self, key: Any) -> Any:
+    def take(self, key: Any) -> Any:
+        """Remove and return what an earlier job left."""
         if key not in self.held:
-            raise WorkerLostError(f"The worker {self.place} restarted, and lost its scratch files.")
-        return self.held[key]
+            raise WorkerLostError(f"The worker {self.place} has lost some of its scratch files.")
+        return self.held.pop(key)
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
     def n_splits_(self) -> Ints:
         """How often each feature is split on, over all trees."""
         check_is_fitted(self)
-        features = [tree.nodes[tree.nodes[:, 1] >= 0, 0] for tree in self._forest.trees]
+        features = [tree.split_on for tree in self._forest.trees]
         return np.bincount(np.concatenate(features), minlength=self.n_features_in_)
 
     @property

@@ -9,6 +9,7 @@ from dvalid.arrays import Array, Floats
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Engine
+from dvalid.splits.folds import Selection
 from dvalid.target import Census, Target
 
 
@@ -33,6 +34,12 @@ class Problem:
         data = Attached.of(engine, source)
         census = Census.take(data.scan, classifies)
         return cls(data, census, census.target(pos_label, classes))
+
+    def within(self, selection: Selection) -> Self:
+        """Return the problem that some of the rows pose on their own, as to a fit on them."""
+        data = self.data.select(selection)
+        census = Census.take(data.scan, bool(self.target.n_classes))
+        return type(self)(data, census, census.target())
 
     @property
     def engine(self) -> Engine:

@@ -38,6 +38,16 @@ class Split:
     fingerprint: str
     leaves_one_out: bool = False  # There are as many folds as rows or groups.
     rowwise: bool = False  # Each fold tests one row, so a fold has no score of its own.
+    out_of_bag: bool = False  # The one fold has all rows, each tested by the trees that lack it.
+
+    @cached_property
+    def in_row_order(self) -> bool:
+        """Whether every fold wants its training rows in the order of the data."""
+        return self.leaves_one_out or all(fold.order is None for fold in self.folds)
+
+    def side(self, fold: int, side: int) -> "OneSide":
+        """Return the selection of a fold's training rows (0) or test rows (1)."""
+        return OneSide(self.folds[fold], side, f"{self.fingerprint}/{fold}/{side}")
 
     @cached_property
     def largest(self) -> tuple[int, int]:
@@ -112,13 +122,51 @@ class InsideFold:
         return np.arange(len(block)), np.arange(len(block))
 
 
+class Selection(Protocol):
+    """Some of the labelled rows. A view of a dataset is a chain of these."""
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows it selects."""
+
+    @property
+    def fingerprint(self) -> str:
+        """What tells it from another selection of the same rows."""
+
+    def pick(self, block: Block) -> Ints:
+        """Return the positions of a block's selected rows."""
+
+
+@dataclass(frozen=True)
+class OneSide:
+    """Selects a fold's training rows (0) or its test rows (1)."""
+
+    fold: Fold
+    side: int
+    fingerprint: str
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows it selects."""
+        return self.fold.sizes[self.side]
+
+    def pick(self, block: Block) -> Ints:
+        """Return the positions of a block's rows that are on the side."""
+        return self.fold.divide(block)[self.side]
+
+
 @dataclass(frozen=True)
 class OnePart:
-    """Selects one part of a partition: a view of a dataset is a chain of these."""
+    """Selects one part of a partition."""
 
     partition: Partition
     part: int
     fingerprint: str
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows it selects."""
+        return self.partition.size(self.part)
 
     def pick(self, block: Block) -> Ints:
         """Return the positions of a block's rows that are in the part."""

@@ -1,7 +1,7 @@
 """Out-of-bag error."""
 
 from collections.abc import Iterable
-from functools import partial
+from itertools import chain
 from numbers import Real
 from typing import Any, Unpack
 
@@ -13,10 +13,10 @@ from dvalid.data.dataset import as_dataset
 from dvalid.errors import InputError, one_of, whole_number
 from dvalid.metrics.scoring import Scoring
 from dvalid.results.layouts import MODES, oob_cube
-from dvalid.routes.bagging.cube import score_trees
-from dvalid.routes.bagging.forests import ForestModel, Nursery
-from dvalid.routes.bagging.tally import Rules, Turn
-from dvalid.routes.models import configured
+from dvalid.routes.bagging.bagged import Bagged
+from dvalid.routes.bagging.counting import count
+from dvalid.routes.bagging.election import Election
+from dvalid.routes.bagging.tally import Moment, Report, Rules, Turn
 from dvalid.studies.run import Run, RunOptions
 
 
@@ -33,11 +33,12 @@ def oob_error(
 ) -> xr.DataArray:
     """Score a forest on the rows that its trees did not draw.
 
-    Trees are grown and scored in waves, so the forest is never held whole.
+    Trees are grown and scored in waves, so the forest is never held whole. Where the rows exceed
+    the budget, dvalid's forests work from disk; scikit-learn's models need them in each worker.
 
     Parameters
     ----------
-    model : ForestClassifier or ForestRegressor
+    model : a dvalid forest, or a scikit-learn random forest, extra-trees or bagging model
         If it is fitted, `data` must be what it was fitted on. If not, it stays unfitted.
     data : Dataset, store or (X, y)
     metrics : names, scorers or `Metric` objects, optional
@@ -51,7 +52,7 @@ def oob_error(
         A row that is out of bag for no tree gets the weighted mean of y, or the weighted class
         shares; or it is left out.
     **options
-        `client`, `random_state`, `shortcuts` and `progress`; see docs/running.md.
+        `client`, `memory_limit`, `random_state`, `shortcuts` and `progress`; see docs/running.md.
 
     Returns
     -------
@@ -69,29 +70,19 @@ def oob_error(
     run = Run(**options)
     one_of("mode", mode, None, *MODES)
     one_of("in_bag", in_bag, "fill", "skip")
-    if not isinstance(model, ForestModel) or isinstance(model, type):
-        raise InputError(
-            f"{model!r} has no bags. Pass dv.ForestClassifier() or dv.ForestRegressor(), or use "
-            "cross_validate."
-        )
-    grown = model.grown()
-    recipe = grown.recipe if grown else configured(model, {}, run.random_state).recipe()
-    numbers = _numbers(trees, len(grown.trees) if grown else recipe.n_estimators)
-    turns = _turns(_weights(tree_weights, len(numbers), mode), mode)
-    with run.start(as_dataset(data), recipe.classifies) as problem:
-        bag = recipe.bag(0, problem.n_units)
-        if not bag.replace and bag.n_draws == bag.n_units:
-            raise InputError(
-                "With bootstrap=False and all rows drawn, no row is out of bag. Pass "
-                "bootstrap=True, or a max_samples below 1.0."
-            )
+    bagged = Bagged.of(model, run.random_state)
+    numbers = _numbers(trees, bagged.n_trees)
+    turns = _turns(numbers, _weights(tree_weights, len(numbers), mode), mode)
+    with run.start(as_dataset(data), bagged.classifies) as problem:
         scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=False)
         needs_shares = "predict_proba" in scoring.methods(model)
         rules = Rules(scoring, problem.default, needs_shares, in_bag == "skip")
-        attrs = run.provenance(problem) | {"seed": recipe.seed, "in_bag": in_bag}
-        voters = partial(Nursery.of(problem, recipe, grown).voters, grown.trees if grown else ())
-        scores, attrs["ranking_error_bound"] = score_trees(problem, voters, numbers, turns, rules)
-    table = _by_mode(scores, turns)
+        attrs = run.provenance(problem) | bagged.attrs | {"in_bag": in_bag}
+        sides = [(problem.data, problem.census.starts)]
+        problem.engine.progress.start(len(numbers), "tree")
+        waves = count(Election(bagged.ensemble(problem, scoring), sides, turns, rules), _finish)
+    table = _by_mode(dict(chain(*waves)), numbers)
+    attrs["ranking_error_bound"], table = float(np.nanmax(table[..., -1])), table[..., :-1]
     coverage = np.minimum(table[..., -1] / problem.census.weight, 1)
     cube = oob_cube(scoring, numbers, table[..., :-1], coverage, attrs)
     if mode == "ensemble":
@@ -129,20 +120,33 @@ def _weights(tree_weights: Any, n_trees: int, mode: str | None) -> Floats:
     return np.ldexp(values, -np.frexp(values.max())[1])  # type: ignore[no-any-return]
 
 
-def _turns(weights: Floats, mode: str | None) -> list[Turn]:
+def _turns(numbers: list[int], weights: Floats, mode: str | None) -> list[Turn]:
     """Ask only for the scores that the mode shows."""
     if mode == "individual":
-        return [Turn(0.0, cumulative=False, individual=True)] * len(weights)
-    last = len(weights) - 1
+        return [Turn(tree, 0.0, individual=True) for tree in numbers]
     return [
-        Turn(weight, cumulative=mode != "ensemble" or i == last, individual=mode is None)
-        for i, weight in enumerate(weights.tolist())
+        Turn(tree, weight, mode != "ensemble" or tree == numbers[-1], individual=mode is None)
+        for tree, weight in zip(numbers, weights.tolist(), strict=True)
     ]
 
 
-def _by_mode(scores: Floats, turns: list[Turn]) -> Floats:
-    asked = np.array([(turn.cumulative, turn.individual, False) for turn in turns])
-    table = np.full((*asked.shape, scores.shape[1]), np.nan)
-    table[asked] = scores
-    table[:, 2] = table[-1, 0]
-    return table.transpose(1, 0, 2)
+def _finish(rules: Rules, report: Report) -> list[tuple[Moment, Floats]]:
+    """Return each score's metrics, its covered weight, and the error bound of its rankings."""
+    scoring, whole = rules.scoring, not rules.skips_uncovered
+    return [
+        (
+            moment,
+            np.append(
+                scoring.finish(s.states, whole=whole), [s.covered, scoring.error_bound(s.states)]
+            ),
+        )
+        for moment, s in report.scores.items()
+    ]
+
+
+def _by_mode(scores: dict[Moment, Floats], numbers: list[int]) -> Floats:
+    unasked = np.full_like(next(iter(scores.values())), np.nan)
+    cumulative, individual = (
+        [scores.get(Moment(tree, alone, 0), unasked) for tree in numbers] for alone in (False, True)
+    )
+    return np.array([cumulative, individual, cumulative[-1:] * len(numbers)])

@@ -1,23 +1,37 @@
 """Turn a `cv=` argument into folds."""
 
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection
 
-from dvalid.block import Block
+from dvalid.block import Block, Scan
 from dvalid.errors import whole_number
+from dvalid.fingerprint import fingerprint
 from dvalid.routes.problem import Problem
-from dvalid.splits.folds import Split
+from dvalid.splits.folds import InsideFold, Split
 from dvalid.splits.foreign import check_splits, foreign_split
 from dvalid.splits.splitters import KFold, LeaveOneOut, Splitter
+from dvalid.target import Census
+
+
+@dataclass(frozen=True)
+class OutOfBag(Splitter):
+    """What `cv="oob"` stands for."""
+
+    def cut(self, census: Census, scan: Scan) -> Split:
+        """Return the one fold."""
+        return Split([InsideFold(census.n_rows)], fingerprint(self, census.n_rows), out_of_bag=True)
 
 
 def as_splitter(cv: Any, seed: int) -> Any:
     """Check a `cv=` argument, before any data is read."""
     if isinstance(cv, Integral):
         return KFold(whole_number("cv", cv, least=2), random_state=seed)
+    if isinstance(cv, str) and cv == "oob":
+        return OutOfBag()
     check_splits(cv)
     return cv
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dvalid.arrays import Features, Floats, Ints
 from dvalid.target import Target
-from dvalid.trees.grow import Growth
+from dvalid.trees.growth import Growth
 from dvalid.trees.recipe import Recipe
 from dvalid.trees.tree import Tree
 from dvalid.trees.votes import Votes

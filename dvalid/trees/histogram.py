@@ -16,7 +16,7 @@ from dvalid.trees.native import (
 from dvalid.trees.rules import N_BINS
 from dvalid.trees.workspace import AHEAD, FIRST_SUM, PAIR, ROW, Workspace
 
-_DENSE = 384
+DENSE = 384
 """From this many rows on, it is cheaper to inspect every bin than to flag the bins in use."""
 
 
@@ -30,17 +30,14 @@ class Node(NamedTuple):
     total: float  # The weighted sum of target - pivot.
     pivot: float
     width: int  # Of a histogram cell.
-
-
-@inlined
-def _is_dense(node: Node) -> bool:
-    return node.stop - node.start >= _DENSE
+    variety: int  # 1 if it is pure; else its number of classes, or 2 for regression.
+    dense: bool
 
 
 @inlined
 def _derives_weight(w: Workspace, node: Node) -> bool:
     """Whether rows add only to their class, and a cell's weight and count are summed later."""
-    return w.classifies and node.width != PAIR and _is_dense(node) and not w.counts_apart
+    return w.classifies and node.width != PAIR and node.dense and not w.counts_apart
 
 
 @inlined
@@ -101,13 +98,13 @@ def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
         c, d = _row(w, node, i + 2), _row(w, node, i + 3)
         pairs = _pair(w, node, a), _pair(w, node, b), _pair(w, node, c), _pair(w, node, d)
         if node.width == PAIR:
-            if _is_dense(node):
+            if node.dense:
                 _add(features, size, PAIR, w.seen, False, pairs)
             else:
                 _add(features, size, PAIR, w.seen, True, pairs)
             continue
         if not _derives_weight(w, node):
-            _add(features, size, node.width, w.seen, not _is_dense(node), pairs)
+            _add(features, size, node.width, w.seen, not node.dense, pairs)
         if w.classifies:
             classes = _class(w, a), _class(w, b), _class(w, c), _class(w, d)
             _add(features, size, node.width, w.seen, False, classes)
@@ -121,7 +118,7 @@ def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
 def occupied(w: Workspace, node: Node, slot: int, order: Pointer) -> int:
     """List a filled histogram's occupied bins in rising order, and return how many there are."""
     n = 0
-    if _is_dense(node):
+    if node.dense:
         for code in range(N_BINS):
             cell = advance(w.histograms, (slot * N_BINS + code) * node.width)
             if _derives_weight(w, node):

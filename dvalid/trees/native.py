@@ -7,7 +7,7 @@ each index, which in a node of three rows is most of the work. The Python caller
 import operator
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -18,6 +18,7 @@ from dvalid.fingerprint import fingerprint
 from dvalid.randomness import split_mix
 
 Pointer = Any
+F = TypeVar("F", bound=Callable[..., Any])
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _SOURCES = fingerprint(*(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))[:8]
 
@@ -34,7 +35,7 @@ def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
     return compiled
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+def inlined(function: F) -> F:
     """Compile a part of a kernel."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return njit(error_model="numpy", **options)(function)  # type: ignore[no-any-return]

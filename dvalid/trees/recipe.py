@@ -13,7 +13,7 @@ from dvalid.errors import InputError, one_of, whole_number
 from dvalid.randomness import random_key, share_of
 from dvalid.trees.bag import Bag
 from dvalid.trees.bins import Bins
-from dvalid.trees.grow import Growth
+from dvalid.trees.growth import Growth
 
 _FEATURE_RULES: dict[str, Any] = {"sqrt": math.sqrt, "log2": math.log2, "third": lambda n: n / 3}
 _DEEPEST = 2**31
@@ -62,6 +62,11 @@ class Recipe:
             )
         return Bag(self.seed, tree, n_units, n_draws, bool(self.bootstrap))
 
+    def share_drawn(self, n_units: int) -> float:
+        """Return about what share of the rows a tree draws at least once."""
+        share = min(_amount("max_samples", self.max_samples, n_units) / n_units, 1)
+        return -math.expm1(-share) if self.bootstrap else share
+
     def key(self, tree: int) -> int:
         """Return the key from which a tree's nodes draw their features."""
         return random_key(self.seed, "tree", tree)
@@ -72,20 +77,21 @@ class Recipe:
             return max(1, math.ceil(_FEATURE_RULES[self.max_features](n_features)))
         return min(_amount("max_features", self.max_features, n_features), n_features)
 
-    def growth(self, bins: Bins, default: Floats) -> Growth:
-        """Return the settings of the kernels."""
+    def growth(self, bins: Bins, default: Floats, classes: Array | None, totals: Floats) -> Growth:
+        """Return the settings of the kernels, given any classes and the weight of each."""
+        by_class = None if classes is None else self._class_weights(classes, totals)
         return Growth(
             bins,
             self.classifies,
             default,
+            None if by_class is None else np.ldexp(by_class, -np.frexp(by_class.max())[1]),
             max_features=self.n_drawn(len(bins.categorical)),
             min_leaf=min(int(self.min_samples_leaf), _DEEPEST),
             min_share=float(self.min_weight_fraction_leaf),
             max_depth=min(int(self.max_depth or _DEEPEST), _DEEPEST),
         )
 
-    def class_weights(self, classes: Array, totals: Floats) -> Floats | None:
-        """Return the weight of each class, given the total weight of its rows."""
+    def _class_weights(self, classes: Array, totals: Floats) -> Floats | None:
         if self.class_weight is None:
             return None
         if self.class_weight == "balanced":

@@ -4,10 +4,17 @@ Gini impurity is the variance of the class indicators, so one criterion serves a
 weight W and sums S in the node, and w and s on the left, the gain is |sW - Sw|^2 / (w (W - w) W).
 """
 
+from typing import TypeAlias
+
 from dvalid.trees.histogram import Node, fill, occupied
 from dvalid.trees.native import Pointer, advance, inlined, lane, lanes, load, store
 from dvalid.trees.rules import MISSING, MISSING_LEFT, N_BINS, RULE_BYTES, flip
 from dvalid.trees.workspace import FIRST_SUM, HISTOGRAM_CELLS, PAIR, ROW, Workspace
+
+Best: TypeAlias = tuple[int, int, float]
+"""The best split so far: its feature, its pending rule, and the bar that another must clear."""
+
+NOTHING = -1, 0, -1.0
 
 _MARGIN = 1 + 1e-10
 """A later split must win by this factor, so that rounding does not break ties."""
@@ -21,23 +28,37 @@ def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
     go to the first drawn; when all are searched, that is the lowest.
     """
     per_sweep = max(1, HISTOGRAM_CELLS // (N_BINS * node.width))
-    feature, rule, bar = -1, 0, -1.0
+    best = NOTHING
     drawn = 0
-    while feature < 0 and drawn < w.n_features:
+    while best[0] < 0 and drawn < w.n_features:
         first, drawn = drawn, min(drawn + w.max_features, w.n_features)
-        key = _draw(w, first, drawn, key)
+        key = draw(w, first, drawn, key)
         while first < drawn:
             size = min(per_sweep, drawn - first)
             fill(w, node, advance(w.features, first), size)
-            for slot in range(size):
-                candidate = w.features[first + slot]
-                found, bar = _search_feature(w, node, candidate, slot, bar)
-                if found >= 0:
-                    feature, rule = candidate, found
+            best = search_sweep(w, node, first, size, best)
             first += size
     for i in range(drawn - 1, -1, -1):
         _swap(w.features, i, w.swaps[i])
-    return feature, rule, bar / _MARGIN / node.weight
+    return with_gain(node, best)
+
+
+@inlined
+def search_sweep(w: Workspace, node: Node, first: int, size: int, best: Best) -> Best:
+    """Search the filled histograms of `size` drawn features, for a split that beats the best."""
+    feature, rule, bar = best
+    for slot in range(size):
+        candidate = w.features[first + slot]
+        found, bar = _search_feature(w, node, candidate, slot, bar)
+        if found >= 0:
+            feature, rule = candidate, found
+    return feature, rule, bar
+
+
+@inlined
+def with_gain(node: Node, best: Best) -> tuple[int, int, float]:
+    """Return the winner's feature, rule and gain."""
+    return best[0], best[1], best[2] / _MARGIN / node.weight
 
 
 @inlined
@@ -46,7 +67,7 @@ def _swap(items: Pointer, i: int, j: int) -> None:
 
 
 @inlined
-def _draw(w: Workspace, first: int, stop: int, key: int) -> int:
+def draw(w: Workspace, first: int, stop: int, key: int) -> int:
     """Continue a Fisher-Yates shuffle of the features."""
     for i in range(first, stop):
         key = key * 6364136223846793005 + 1442695040888963407

@@ -1,5 +1,6 @@
 """A grown tree, and the votes that it casts on binned rows."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numba import types
 
 from dvalid.arrays import Array, Floats, Ints
+from dvalid.disk import Columns
 from dvalid.trees.native import advance, kernel, pointers, reads, writes
 from dvalid.trees.rules import RULE_BYTES, THRESHOLD_RULES, goes_right
 from dvalid.trees.votes import Ballot
@@ -33,7 +35,7 @@ class Tree:
     gains: Floats
 
     @classmethod
-    def constant(cls, value: Floats, n_features: int) -> Self:
+    def constant(cls, value: Floats, gains: Floats) -> Self:
         """Return the tree of one leaf."""
         return cls(
             nodes=np.array([[0, ~0, 0]], np.int32),
@@ -41,19 +43,38 @@ class Tree:
             leaf_starts=np.array([0, len(value)]),
             leaf_columns=np.arange(len(value), dtype=np.int32),
             leaf_values=value,
-            gains=np.zeros(n_features),
+            gains=gains,
         )
 
-    def leaves(self, codes: Array, rows: Ints) -> Array:
-        """Return the leaf that each of the listed rows ends in."""
-        leaves = np.empty(len(rows), np.int32)
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory."""
+        return sum(array.nbytes for array in vars(self).values())
+
+    @property
+    def split_on(self) -> Ints:
+        """The feature of each split."""
+        return self.nodes[self.nodes[:, 1] >= 0, 0]
+
+    @property
+    def features(self) -> set[int]:
+        """The features that it uses."""
+        return set(np.flatnonzero(np.bincount(self.split_on)).tolist())
+
+    def meet(self, batches: Iterable[Columns]) -> Iterator[tuple["Tree", Columns]]:
+        """Pair each batch of rows with itself, as a `PagedTree` does with its pages."""
+        return ((self, batch) for batch in batches)
+
+    def leaves(self, codes: Array) -> Array:
+        """Return the leaf that each row ends in."""
+        leaves = np.empty(len(codes), np.int32)
         rules = np.concatenate([THRESHOLD_RULES, self.subsets, _STAY])
-        _descend(self.nodes, rules, codes, rows, leaves, np.empty((3, _TILE + 8), np.int64))
+        _descend(self.nodes, rules, codes, leaves, np.empty((3, _TILE + 8), np.int64))
         return leaves
 
     def vote(self, codes: Array, rows: Ints) -> Ballot:
-        """Return the tree's prediction for the listed rows."""
-        leaves = self.leaves(codes, rows)
+        """Return the tree's prediction for some rows, under the given numbers."""
+        leaves = self.leaves(codes)
         one_each = len(self.leaf_values) == len(self.leaf_starts) - 1
         if one_each:
             return Ballot(rows, self.leaf_columns.take(leaves), self.leaf_values.take(leaves))
@@ -70,22 +91,19 @@ class Tree:
     reads(types.int32, 2),
     reads(types.uint8, 2),
     reads(types.uint8, 2),
-    reads(types.int64),
     writes(types.int32),
     writes(types.int64, 2),
 )
-def _descend(
-    nodes: Array, rules: Array, codes: Array, rows: Ints, leaves: Array, tile: Ints
-) -> None:
+def _descend(nodes: Array, rules: Array, codes: Array, leaves: Array, tile: Ints) -> None:
     """Take a tile of rows down one level at a time, so that their waits for memory overlap."""
     n_features, stay = codes.shape[1], len(rules) - 1
     node_at, rule_at, code_at, leaf_at, place, offset, position = pointers(
         (nodes, rules, codes, leaves, tile[0], tile[1], tile[2])
     )
-    for first in range(0, len(rows), _TILE):
-        n = min(_TILE, len(rows) - first)
+    for first in range(0, len(codes), _TILE):
+        n = min(_TILE, len(codes) - first)
         for i in range(n):
-            place[i], offset[i], position[i] = 0, rows[first + i] * n_features, first + i
+            place[i], offset[i], position[i] = 0, (first + i) * n_features, first + i
         while n:
             for _ in range(4):
                 for i in range(n):

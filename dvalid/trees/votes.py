@@ -1,7 +1,6 @@
 """One tree's predictions, and their running mean over trees."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import types
@@ -10,18 +9,33 @@ from dvalid.arrays import Array, Floats, Ints
 from dvalid.trees.native import advance, kernel, pointers, reads, writes
 
 
-@dataclass(frozen=True)
-class Ballot:
-    """Entries (row, class or target, share or value), by rising row. Absent classes have none."""
+class Ballot(NamedTuple):
+    """Entries (row, class or target, share or value), each row's together. A share is not 0."""
 
     rows: Ints
     columns: Array
     values: Floats
 
-    def between(self, start: int, stop: int) -> Self:
-        """Return the entries of a range of rows, numbered from its start."""
+    @classmethod
+    def of(cls, rows: Ints, outputs: Floats, classifies: bool) -> "Ballot":
+        """Return the ballot of a (rows, classes or targets) array."""
+        own, columns = np.nonzero(outputs if classifies else np.ones(outputs.shape, bool))
+        return cls(rows[own], columns.astype(np.int32), outputs[own, columns].astype(float))
+
+    def between(self, start: int, stop: int) -> "Ballot":
+        """Return the entries of a range of rows. The rows must rise."""
         own = slice(*np.searchsorted(self.rows, [start, stop]))
-        return type(self)(self.rows[own] - start, self.columns[own], self.values[own])
+        return Ballot(self.rows[own], self.columns[own], self.values[own])
+
+    def losses(self, targets: Floats, n_classes: int) -> Floats:
+        """Return, for a ballot on all rows, whether each is misclassified, or its squared error."""
+        if not n_classes:
+            return np.square(self.values.reshape(targets.shape) - targets).mean(axis=1)  # type: ignore[no-any-return]
+        votes = Votes(len(targets), np.zeros(n_classes), keeps_mean=False, once=True)
+        return np.not_equal(votes.add(self).top, targets[:, 0]).astype(float)
+
+
+BLANK = Ballot(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
 
 
 class Votes:

@@ -11,6 +11,9 @@ ROW = 0xFFFFFFFF
 AHEAD = 24
 """How many rows ahead to prefetch."""
 
+FRAME = 5
+"""A node that waits on the stack is (number, start, stop, depth, key)."""
+
 PAIR = 2
 """The width of a histogram cell that holds (weight, weighted target)."""
 

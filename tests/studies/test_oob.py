@@ -13,7 +13,7 @@ from zarr.storage import MemoryStore
 
 import dvalid as dv
 from dvalid.data import source
-from dvalid.routes.bagging import cube as waves
+from dvalid.routes.bagging import footprint
 from tests.studies.plain_cube import CLASS_METRICS, REGRESSION_METRICS, plain_cube
 
 IRIS = load_iris(return_X_y=True)
@@ -102,7 +102,7 @@ def test_chunks_and_waves_change_no_tree(kind, seed, chunk_rows, grouped, wave_b
     expected = dv.fit(forest, data).grown(), dv.oob_error(forest, data, metrics=metrics)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(source, "BLOCK_BYTES", 1)
-        patch.setattr(waves, "_WAVE_BYTES", wave_bytes)
+        patch.setattr(footprint, "WAVE_BYTES", wave_bytes)
         stored = data.to_zarr(MemoryStore(), chunk_rows=chunk_rows)
         assert stored.source.n_blocks == -(-600 // chunk_rows)
         trees, cube = (

@@ -1,23 +1,27 @@
 """dvalid's own forests: one job per tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from dvalid.engine.attached import Attached
 from dvalid.engine.base import Handle, Job
 from dvalid.errors import InputError
 from dvalid.routes.bagging.binning import Binner, bin_rows, choose_bins
+from dvalid.routes.bagging.footprint import Footprint, Load
+from dvalid.routes.bagging.grower import Grower
 from dvalid.routes.problem import Problem
+from dvalid.splits.units import group_numbers
+from dvalid.target import Target
+from dvalid.trees.bins import Bins
 from dvalid.trees.forest import Forest
-from dvalid.trees.grow import Growth, grow
 from dvalid.trees.recipe import Recipe
-from dvalid.trees.table import Table
+from dvalid.trees.table import identity
 from dvalid.trees.tree import Tree
-from dvalid.trees.votes import Ballot
 
 _BATCH_ROWS = 50_000  # Smaller trees share a job, since a task costs about as much as they do.
 
@@ -40,57 +44,110 @@ class ForestModel(Protocol):
 
 
 @dataclass(frozen=True)
-class Nursery:
-    """A problem's binned rows on the workers, ready for trees."""
+class Binned:
+    """Rows on the workers, for any forests of one seed."""
 
     problem: Problem
-    recipe: Recipe
-    growth: Growth
-    inputs: tuple[Handle, Handle]  # The table and the growth.
+    bins: Bins
+    rows: Handle
+    tested: Handle | None  # Other rows to vote on. Without them, each tree's out-of-bag rows.
 
     @classmethod
-    def of(cls, problem: Problem, recipe: Recipe, grown: Forest | None = None) -> Self:
-        """Bin the rows, as for a forest that was grown before if there is one."""
-        recipe.bag(0, problem.n_units)
+    def of(
+        cls,
+        problem: Problem,
+        seed: int,
+        footprint: Footprint,
+        grown: Forest | None = None,
+        tested: Attached | None = None,
+    ) -> Self:
+        """Bin the rows; as for a forest that was grown before, if there is one."""
+        if footprint.refusal:
+            raise footprint.refusal
         if grown and len(grown.growth.bins.categorical) != problem.n_features:
-            raise _other_data("features")
-        bins = grown.growth.bins if grown else choose_bins(problem, recipe.seed)
-        table = bin_rows(problem, Binner.of(problem, recipe, bins))
-        growth = recipe.growth(bins, problem.default)
-        nursery = cls(problem, recipe, growth, (table, problem.engine.share(growth)))
+            raise other_data("features")
         if grown and not np.array_equal(grown.target.classes, problem.target.classes):  # type: ignore[arg-type]
-            raise _other_data("classes")
-        if grown and nursery._identity()[0] != grown.fingerprint:
-            raise _other_data("rows, targets or groups")
-        return nursery
+            raise other_data("classes")
+        bins = grown.growth.bins if grown else choose_bins(problem, seed)
+        rows = bin_rows(problem.data, Binner.of(problem, bins), footprint)
+        binned = cls(problem, bins, rows, tested and bin_rows(tested, Binner(bins), footprint))
+        if grown and binned.identity != grown.fingerprint:
+            raise other_data("rows, targets or groups")
+        return binned
 
-    def forest(self, grown: Sequence[Tree] = ()) -> Forest:
+    @cached_property
+    def identity(self) -> str:
+        """The digest of the rows."""
+        return str(self.problem.engine.gather([Job("fingerprint", identity, (self.rows,))])[0])
+
+
+@dataclass(frozen=True)
+class Nursery:
+    """The jobs of one forest; an `Ensemble`."""
+
+    binned: Binned
+    recipe: Recipe
+    footprint: Footprint
+    grown: Sequence[Tree] = ()
+    target: Target | None = None  # The study's, if the rows are only a part of it.
+    train_score: bool = False
+
+    @cached_property
+    def grower(self) -> Grower:
+        """What the jobs need to know."""
+        problem, columns = self.binned.problem, None
+        own, census = problem.target.classes, problem.census
+        self.recipe.bag(0, problem.n_units)
+        if own is not None and self.target and len(own) < self.target.n_classes:
+            columns = self.target.encode(own).astype(np.int32)
+        growth = self.recipe.growth(self.binned.bins, problem.default, own, census.totals)
+        scratch = problem.engine.scratch if self.footprint.spills else None
+        return Grower(self.recipe, growth, problem.n_units, self.footprint, scratch, columns)
+
+    def casting(self, trees: Sequence[int]) -> list[Job]:
+        """Return jobs whose functions give the `Cast` of some trees."""
+        rows, tested = self.binned.rows, self.binned.tested
+        sides = [rows if tested is None else tested, rows][: 1 + self.train_score]
+        return self._jobs(trees, partial(_call, "cast", tested is None), sides)
+
+    def permuting(self, trees: Sequence[int], seed: int) -> list[Job]:
+        """Return jobs that list, tree by tree, how permuting each feature raises the error."""
+        return self._jobs(trees, partial(_call, "rises", seed))
+
+    def forest(self) -> Forest:
         """Grow the trees that follow those already grown, and return them all."""
-        engine, numbers = self.problem.engine, range(len(grown), self.recipe.n_estimators)
+        problem, numbers = self.binned.problem, range(len(self.grown), self.recipe.n_estimators)
+        engine, growth = problem.engine, self.grower.growth
         engine.progress.start(len(numbers), "tree")
-        work = partial(_trees, self.recipe, self.problem.n_units)
-        jobs = [Job("tree", partial(work, b), self.inputs, len(b)) for b in self._batches(numbers)]
-        trees = (*grown, *chain(*engine.gather(jobs)))
-        digest, units = self._identity()
-        target = replace(self.problem.target, positive=-1)
-        return Forest(self.recipe, self.growth, target, trees, self.problem.n_units, units, digest)
+        jobs = replace(self, grown=())._jobs(numbers, partial(_call, "whole", engine.budget))
+        trees = (*self.grown, *chain(*engine.gather(jobs)))
+        target, units = replace(problem.target, positive=-1), _units(problem)
+        return Forest(
+            self.recipe, growth, target, trees, problem.n_units, units, self.binned.identity
+        )
 
-    def voters(self, grown: Sequence[Tree], numbers: Sequence[int]) -> list[Handle]:
-        """Start the jobs that cast the trees' out-of-bag ballots; see `Voters`."""
-        engine, work = self.problem.engine, partial(_ballots, self.recipe, self.problem.n_units)
-        jobs = []
-        for batch in self._batches(numbers):
-            own = [engine.share([grown[number] for number in batch])] if grown else []
-            jobs.append(Job("tree", partial(work, batch), (*self.inputs, *own), len(batch)))
-        return engine.keep(jobs)
+    @cached_property
+    def _shared(self) -> Handle:
+        return self.binned.problem.engine.share(self.grower)
 
-    def _identity(self) -> Any:
-        return self.problem.engine.gather([Job("fingerprint", _identity, self.inputs[:1])])[0]
+    def _jobs(self, trees: Sequence[int], work: Callable[..., Any], *inputs: Any) -> list[Job]:
+        problem, jobs = self.binned.problem, []
+        for batch in batches(problem, trees):
+            given = [problem.engine.share([self.grown[n] for n in batch])] if self.grown else []
+            own = (self._shared, self.binned.rows, *inputs, *given)
+            jobs.append(Job("tree", partial(work, batch), own, len(batch), self.footprint.claim))
+        return jobs
 
-    def _batches(self, numbers: Sequence[int]) -> list[Sequence[int]]:
-        shared_out = len(numbers) // (2 * self.problem.engine.threads)
-        size = max(1, min(_BATCH_ROWS // self.problem.census.n_rows, shared_out))
-        return [numbers[first : first + size] for first in range(0, len(numbers), size)]
+
+def _call(method: str, argument: Any, trees: Sequence[int], grower: Grower, *inputs: Any) -> Any:
+    return getattr(grower, method)(trees, argument, *inputs)
+
+
+def batches(problem: Problem, trees: Sequence[int]) -> list[Sequence[int]]:
+    """Return the trees of each job."""
+    shared_out = len(trees) // (2 * problem.engine.threads)
+    size = max(1, min(_BATCH_ROWS // problem.census.n_rows, shared_out))
+    return [trees[first : first + size] for first in range(0, len(trees), size)]
 
 
 def fit_forest(problem: Problem, recipe: Recipe, start: Forest | None = None) -> Forest:
@@ -105,40 +162,28 @@ def fit_forest(problem: Problem, recipe: Recipe, start: Forest | None = None) ->
             "A parameter other than n_estimators changed since the last fit, and one forest cannot "
             "mix settings. Change it back, or set warm_start=False."
         )
-    return Nursery.of(problem, recipe, start).forest(start.trees if start else ())
+    budget, n_rows = problem.engine.budget, problem.census.n_rows
+    recipe.bag(0, problem.n_units)
+    if problem.census.group_sizes is not None:
+        remedy = "Use oob_error or cross_validate, which never hold the forest."
+        budget.require("A fitted forest that lists each row's group", 16 * n_rows, remedy)
+    footprint = Footprint.of(problem, recipe, Load(recipe.n_estimators, n_rows), budget)
+    binned = Binned.of(problem, recipe.seed, footprint, start)
+    return Nursery(binned, recipe, footprint, start.trees if start else ()).forest()
 
 
-def _other_data(what: str) -> InputError:
+def other_data(what: str) -> InputError:
+    """Return the refusal of data that a model was not fitted on."""
     return InputError(
-        f"The forest was fitted on other {what}, so its bags say nothing about these rows. Pass "
-        "the data that it was fitted on, in the same order, or an unfitted forest."
+        f"The model was fitted on other {what}, so its bags say nothing about these rows. Pass "
+        "the data that it was fitted on, in the same order, or an unfitted model."
     )
 
 
-def _identity(table: Table) -> Any:
-    return table.fingerprint(), table.units
-
-
-def _trees(
-    recipe: Recipe, n_units: int, numbers: Sequence[int], table: Table, growth: Growth
-) -> list[Tree]:
-    return [
-        grow(table, table.counts(recipe.bag(number, n_units)), growth, recipe.key(number))
-        for number in numbers
-    ]
-
-
-def _ballots(
-    recipe: Recipe,
-    n_units: int,
-    numbers: Sequence[int],
-    table: Table,
-    growth: Growth,
-    grown: Sequence[Tree] = (),
-) -> list[Ballot]:
-    ballots = []
-    for i, number in enumerate(numbers):
-        counts = table.counts(recipe.bag(number, n_units))
-        tree = grown[i] if grown else grow(table, counts, growth, recipe.key(number))
-        ballots.append(tree.vote(table.codes, np.flatnonzero(counts == 0)))
-    return ballots
+def _units(problem: Problem) -> Any:
+    groups = problem.census.group_sizes
+    return (
+        None
+        if groups is None
+        else problem.data.scan(partial(group_numbers, groups.index), np.concatenate)
+    )

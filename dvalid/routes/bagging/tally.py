@@ -1,13 +1,15 @@
-"""The out-of-bag votes of one span of rows, scored after each tree."""
+"""The votes on one span of rows, scored after each tree."""
 
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dvalid.arrays import Floats
-from dvalid.block import Block
+from dvalid.arrays import Floats, Ints
+from dvalid.block import LABELS, Block
+from dvalid.data.source import Source
 from dvalid.metrics.protocol import Predictions
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.trees.votes import Ballot, Votes
@@ -17,22 +19,45 @@ from dvalid.trees.votes import Ballot, Votes
 class Score:
     """The metric states of some rows, and the weight of those that had a vote."""
 
-    states: States
-    covered: float
-
-    @classmethod
-    def merge(cls, parts: tuple[Self, ...]) -> Self:
-        """Return the score of all the parts' rows."""
-        return cls(merge(part.states for part in parts), sum(part.covered for part in parts))
+    states: States = ()
+    covered: float = 0.0
 
 
 @dataclass(frozen=True)
 class Turn:
     """What to do with one tree's ballot."""
 
-    weight: float
-    cumulative: bool  # Score the running mean after it.
-    individual: bool  # Score it alone.
+    tree: int
+    weight: float = 1.0
+    cumulative: bool = False  # Score the running mean after it.
+    individual: bool = False  # Score it alone.
+
+
+class Moment(NamedTuple):
+    """Which score it is."""
+
+    tree: int
+    individual: bool
+    side: int  # Which of the sets of rows that are scored.
+
+
+@dataclass(frozen=True)
+class Report:
+    """The scores of one wave of trees; and for one span, any predictions that are to be kept."""
+
+    scores: dict[Moment, Score] = field(default_factory=dict)
+    kept: dict[int, Predictions] = field(default_factory=dict)  # By tree.
+
+    @classmethod
+    def merge(cls, reports: Sequence[Self]) -> Self:
+        """Return the scores of all the reports' rows."""
+        scores: dict[Moment, Score] = {}
+        for report in reports:
+            for moment, score in report.scores.items():
+                rest = scores.get(moment, Score())
+                states = merge([rest.states, score.states])
+                scores[moment] = Score(states, rest.covered + score.covered)
+        return cls(scores)
 
 
 @dataclass(frozen=True)
@@ -42,19 +67,24 @@ class Rules:
     scoring: Scoring
     default: Floats
     needs_shares: bool
-    skips_uncovered: bool
+    skips_uncovered: bool = False
+    keeps_predictions: bool = False
 
     def votes(self, n_rows: int, *, once: bool = False) -> Votes:
         """Return an empty count."""
         keeps_mean = self.needs_shares or not self.scoring.target.n_classes
         return Votes(n_rows, self.default, keeps_mean, once=once)
 
-    def score(self, truth: Predictions, votes: Votes) -> Score:
-        """Score the votes as they stand. A state may keep its arrays, so it gets copies."""
+    def predictions(self, truth: Predictions, votes: Votes) -> Predictions:
+        """Return a copy of the votes as they stand."""
         outputs = {"predict": (votes.top if truth.target.n_classes else votes.mean).copy()}
         if self.needs_shares:
             outputs["predict_proba"] = votes.mean.copy()
-        predictions, covered = replace(truth, outputs=outputs), votes.mass > 0
+        return replace(truth, outputs=outputs)
+
+    def score(self, truth: Predictions, votes: Votes) -> Score:
+        """Score the votes as they stand."""
+        predictions, covered = self.predictions(truth, votes), votes.mass > 0
         if self.skips_uncovered:
             predictions = predictions.take(np.flatnonzero(covered))
         weight = np.count_nonzero(covered) if truth.weights is None else truth.total(covered)
@@ -62,29 +92,53 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """The running votes of a span, and the scores of the latest wave of trees."""
+class Span:
+    """A range of one side's labelled rows, and the blocks that hold them."""
 
-    start: int  # How many labelled rows come before the span.
-    truth: Predictions
-    votes: Votes
-    scores: tuple[Score, ...] = ()
+    side: int
+    start: int
+    stop: int
+    blocks: range
+    skipped: int  # Rows of the first block.
 
     @classmethod
-    def open(cls, rules: Rules, start: int, labels: Block) -> Self:
+    def of(cls, side: int, start: int, size: int, starts: Ints) -> Self:
+        """Return up to `size` rows, given how many come before each block."""
+        stop = min(start + size, int(starts[-1]))
+        first, last = np.searchsorted(starts, [start, stop - 1], "right") - 1
+        return cls(side, start, stop, range(first, last + 1), start - int(starts[first]))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The running votes on a span, and the report of the latest wave."""
+
+    span: Span
+    truth: Predictions
+    votes: Votes
+    report: Report = field(default_factory=Report)
+
+    @classmethod
+    def open(cls, span: Span, rules: Rules, source: Source) -> Self:
         """Return the tally of no trees."""
+        labels = Block.join(list(source.labelled(span.blocks, LABELS)))
+        labels = labels.take(span.skipped + np.arange(span.stop - span.start))
         target = rules.scoring.target
         truth = Predictions(target, labels.rows, target.encode(labels.y), {}, labels.weights)
-        return cls(start, truth, rules.votes(len(labels)))
+        return cls(span, truth, rules.votes(len(labels)))
 
-    def after(self, rules: Rules, turns: list[Turn], ballots: list[Ballot]) -> Self:
+    def after(self, rules: Rules, turns: Sequence[Turn], ballots: Mapping[int, Ballot]) -> Self:
         """Return the tally after a wave. This one stays as it is, since a task may run again."""
-        votes, n_rows, scores = deepcopy(self.votes), len(self.truth.rows), []
-        for turn, whole in zip(turns, ballots, strict=True):
-            ballot = whole.between(self.start, self.start + n_rows)
+        votes, report, side = deepcopy(self.votes), Report(), self.span.side
+        for turn in turns:
+            ballot = ballots[turn.tree]
+            ballot = ballot._replace(rows=ballot.rows - self.span.start)
             votes.add(ballot, turn.weight)
             if turn.cumulative:
-                scores.append(rules.score(self.truth, votes))
+                report.scores[Moment(turn.tree, False, side)] = rules.score(self.truth, votes)
+            if turn.cumulative and rules.keeps_predictions and not side:
+                report.kept[turn.tree] = rules.predictions(self.truth, votes)
             if turn.individual:
-                scores.append(rules.score(self.truth, rules.votes(n_rows, once=True).add(ballot)))
-        return replace(self, votes=votes, scores=tuple(scores))
+                alone = rules.votes(len(votes.mass), once=True).add(ballot)
+                report.scores[Moment(turn.tree, True, side)] = rules.score(self.truth, alone)
+        return replace(self, votes=votes, report=report)
