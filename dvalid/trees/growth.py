@@ -67,6 +67,7 @@ def allocate(
     """Allocate for the largest tree of `n_rows`. Pages that are never written cost nothing."""
     n_features, n_outputs = len(bud.gains), len(growth.default)
     width = (FIRST_SUM + n_outputs + 3) & -4
+    one = N_BINS * width
     n_entries = max(n_rows * (1 if growth.classifies else n_outputs), n_outputs)
     n_rules = FIRST_SUBSET + (n_rows + 1 if growth.bins.categorical.any() else 0)
     rules = np.empty(n_rules * RULE_BYTES, np.uint8)
@@ -92,7 +93,7 @@ def allocate(
         stack=np.empty(FRAME * 64, np.int64),
         features=np.arange(n_features),
         swaps=np.empty(n_features, np.int64),
-        histograms=_aligned_zeros(max(cells, N_BINS * width)),
+        histograms=_aligned_zeros(max(min(cells, growth.max_features * one), one)),
         seen=np.zeros(HISTOGRAM_CELLS // PAIR, np.uint8),
         order=np.empty(N_BINS + 8, np.int32),
         means=np.empty(N_BINS * PAIR),

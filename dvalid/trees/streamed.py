@@ -45,7 +45,7 @@ def split_or_leaf(pile: Pile, batch_rows: int, growth: Growth, bud: Bud) -> Tree
 
 def _sweeps(w: Workspace, node: Node, key: int) -> Iterator[tuple[int, int]]:
     """Draw features round by round, and yield the runs of them that one read can serve."""
-    per_sweep = max(1, _CELLS // (N_BINS * node.width))
+    per_sweep = len(w.histograms) // (N_BINS * node.width)
     for first in range(0, w.n_features, w.max_features):
         stop = min(first + w.max_features, w.n_features)
         key = _draw(w, first, stop, key)

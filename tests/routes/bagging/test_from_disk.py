@@ -11,7 +11,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -22,6 +22,7 @@ from dvalid.data import source
 from dvalid.engine.budget import RESERVE
 from dvalid.routes.bagging import binning, grower
 from dvalid.trees import pieces, streamed
+from tests.clusters import two_workers
 from tests.routes.bagging.examples import example, forest_for
 
 TIGHT = {"memory_limit": "1MB"}
@@ -185,11 +186,7 @@ def test_an_interrupt_leaves_nothing(scratch):
 def test_workers_keep_scratch_in_their_own_folders_and_one_may_be_killed(tmp_path):
     data = dv.Dataset(*example(30_000, 3)).to_zarr(tmp_path / "store", chunk_rows=5000)
     forest, folder = dv.ForestClassifier(24), tmp_path / "workers"
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as workers,
-        Client(workers, set_as_default=False) as client,
-    ):
+    with two_workers(local_directory=folder, silence_logs=50) as client:
         with get_task_stream(client) as stream:
             clean = dv.oob_error(forest, data, client=client, memory_limit="16MB")
         for name in ("tree-", "slice-", "count-"):
