@@ -19,7 +19,8 @@ class Ledger:
         split, scoring = request.split, request.scoring
         # Row-wise leave-one-out is booked as one fold.
         self.folds = [split.folds[0]] if split.rowwise else list(split.folds)
-        self._n_folds = Counter(fold.repeat for fold in self.folds)
+        self._rowwise, self._repeats = split.rowwise, [fold.repeat for fold in self.folds]
+        self._n_folds = Counter(self._repeats)
         if split.rowwise:
             self._n_folds[0] = len(split.folds)
         scores, k = (request.n_sides, len(scoring.metrics)), scoring.target.n_classes
@@ -36,10 +37,12 @@ class Ledger:
 
     def add(self, outcome: Outcome) -> None:
         """Book one outcome."""
-        key = outcome.candidate, self.request.split.folds[outcome.folds.start].repeat
-        for predictions in outcome.predictions if self.held_out else ():
-            self.held_out.add(*key, predictions)  # type: ignore[union-attr]
-        self._open[key].append(replace(outcome, predictions=()))
+        key = outcome.candidate, self._repeats[0 if self._rowwise else outcome.folds.start]
+        if outcome.predictions:
+            for predictions in outcome.predictions if self.held_out else ():
+                self.held_out.add(*key, predictions)  # type: ignore[union-attr]
+            outcome = replace(outcome, predictions=())
+        self._open[key].append(outcome)
         self._n_received[key] += len(outcome.folds)
         if self._n_received[key] == self._n_folds[key[1]]:
             # Merging in fold order makes equal candidates round alike, so that the first wins.
@@ -52,7 +55,7 @@ class Ledger:
 
     def _close(self, key: tuple[int, int], whole: Outcome) -> None:
         candidate, scoring = whole.candidate, self.request.scoring
-        if self.request.split.rowwise:
+        if self._rowwise:
             self.fit_time[candidate] = sum(whole.fit_times)
             self.failure[candidate] = next(filter(None, whole.failures), "")
         else:

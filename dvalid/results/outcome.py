@@ -96,15 +96,16 @@ class Outcome:
         if len(parts) == 1:
             return parts[0]
         predictions = [made for part in parts for made in part.predictions]
+        errors = [part.error for part in parts if part.error is not None]
         return cls(
             parts[0].candidate,
             range(parts[0].folds.start, parts[-1].folds.stop),
             np.concatenate([part.scores for part in parts]),
-            tuple(map(merge, zip(*(part.states for part in parts), strict=True))),
-            tuple(seconds for part in parts for seconds in part.fit_times),
-            tuple(text for part in parts for text in part.failures),
-            next((part.error for part in parts if part.error is not None), None),
-            max(part.error_bound for part in parts),
+            tuple(map(merge, zip(*[part.states for part in parts], strict=True))),
+            tuple([seconds for part in parts for seconds in part.fit_times]),
+            tuple([text for part in parts for text in part.failures]),
+            errors[0] if errors else None,
+            max([part.error_bound for part in parts]),
             (Predictions.join(predictions),) if predictions else (),
         )
 

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from dvalid.errors import InputError
+
+_PARAMETER_NAMES: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
 
 
 def classifies(model: Any) -> bool:
@@ -62,10 +65,23 @@ def contents(value: Any) -> Iterator[Any]:
     if isinstance(value, type | FrozenEstimator):
         return
     yield value
-    inner = value.get_params(deep=False) if hasattr(value, "get_params") else value
+    inner = own_params(value) if hasattr(value, "get_params") else value
     inner = list(inner.values()) if isinstance(inner, dict) else inner
     for item in inner if isinstance(inner, list | tuple) else ():
-        yield from contents(item)
+        if isinstance(item, str | int | float | None):
+            yield item
+        else:
+            yield from contents(item)
+
+
+def own_params(model: Any) -> dict[str, Any]:
+    """Return `get_params(deep=False)`, without reading a class's signature again at each call."""
+    kind = type(model)
+    if getattr(kind, "get_params", None) is not BaseEstimator.get_params:
+        return dict(model.get_params(deep=False))
+    if kind not in _PARAMETER_NAMES:
+        _PARAMETER_NAMES[kind] = tuple(model.get_params(deep=False))
+    return {name: getattr(model, name) for name in _PARAMETER_NAMES[kind]}
 
 
 def parts(model: Any) -> list[Any]:

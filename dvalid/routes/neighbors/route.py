@@ -13,13 +13,14 @@ from dvalid.engine.base import Handle, Job
 from dvalid.metrics.scoring import States, merge
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
+from dvalid.routes.models import own_params
 from dvalid.routes.neighbors.searches import repeats, runs, search_for
 from dvalid.routes.neighbors.sizes import Sizes
 from dvalid.routes.neighbors.task import Found, Task, look_up
 from dvalid.routes.neighbors.votes import Voter
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
-from dvalid.routes.refit.route import even_runs, peak
+from dvalid.routes.refit.schedule import even_runs, peak
 
 NAME = "neighbors"
 HOW = "one exact search finds the neighbours for every k, and folds are masks"
@@ -52,12 +53,14 @@ _UNDERSTOOD = {
 
 def declines(model: Any, problem: Problem, request: Request | None) -> str | None:
     """Serve scikit-learn's two k-nearest-neighbour models with the Euclidean distance."""
-    kinds = [k for k in type(model).__mro__ if k.__module__.startswith("sklearn.neighbors.")]
+    kinds: list[Any] = [
+        k for k in type(model).__mro__ if k.__module__.startswith("sklearn.neighbors.")
+    ]
     if request is None or not kinds or kinds[0].__name__ not in _KINDS:
         return ""
-    if type(model) is not kinds[0]:
+    if type(model) not in kinds:
         return f"{type(model).__name__} is a subclass of {kinds[0].__name__}"
-    for name, value in model.get_params(deep=False).items():
+    for name, value in own_params(model).items():
         if name not in _UNDERSTOOD or not _UNDERSTOOD[name](value):
             return f"the neighbors route does not serve {name}={value!r}"
     if problem.weighted:

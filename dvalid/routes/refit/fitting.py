@@ -1,11 +1,13 @@
 """Fit an estimator so that weights and groups reach every part of it that takes them."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import sklearn
+from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -15,6 +17,7 @@ from dvalid.block import Block
 from dvalid.engine.sharing import one_at_a_time
 from dvalid.errors import InputError
 from dvalid.routes.models import contents, parts
+from dvalid.routes.refit.inner import ask_for_groups, listed_folds, seed_encoders
 from dvalid.splits.foreign import takes_groups
 
 _FIELDS = {"sample_weight": "weights", "groups": "groups"}
@@ -28,10 +31,15 @@ class Fitter:
     arguments: dict[str, str]  # From each keyword to the field of a block.
     routed: bool  # Whether it takes scikit-learn's metadata routing to deliver them.
     exclusive: bool
+    stratifies: bool  # Its inner folds, where there are groups.
 
     @classmethod
     def of(cls, model: Any, fields: Any) -> Self:
         """Work out the call for a dataset with these fields. The model must be a private copy."""
+        if "groups" in fields:
+            ask_for_groups(model)
+        else:
+            seed_encoders(model)
         members = parts(model)
         if "weights" in fields:
             _check_takes_weights(model)
@@ -48,16 +56,41 @@ class Fitter:
         if routed:
             keywords = {name: [name] for name in wanted}
         arguments = {keyword: _FIELDS[name] for name in wanted for keyword in keywords[name] or ()}
-        return cls(model, arguments, routed, any(map(_shares_generator, contents(model))))
+        exclusive = any(map(_shares_generator, contents(model)))
+        return cls(model, arguments, routed, exclusive, "groups" in fields and is_classifier(model))
 
-    def fit(self, model: Any, rows: Block) -> None:
-        """Fit the model, or a clone of it."""
+    def fit(self, model: Any, rows: Block, method: str = "fit") -> Any:
+        """Fit a clone of the model, and return what the method does."""
         with ExitStack() as stack:
             if self.routed:
                 stack.enter_context(sklearn.config_context(enable_metadata_routing=True))
             if self.exclusive:
                 stack.enter_context(one_at_a_time)
-            model.fit(rows.X, rows.y, **{k: getattr(rows, f) for k, f in self.arguments.items()})
+            if rows.groups is not None:
+                stack.enter_context(listed_folds(model, rows, self.stratifies))
+            arguments = {keyword: getattr(rows, field) for keyword, field in self.arguments.items()}
+            return getattr(model, method)(rows.X, rows.y, **arguments)
+
+    def head(self, n_steps: int) -> Self:
+        """Return the fitter of a pipeline's first steps, which are fitted as within the whole."""
+        steps = self.model.steps
+        return self._of_steps([*steps[:n_steps], (steps[-1][0], "passthrough")], steps[:n_steps])
+
+    def tail(self, n_steps: int) -> Self:
+        """Return the fitter of the steps after those."""
+        return self._of_steps(self.model.steps[n_steps:], self.model.steps[n_steps:])
+
+    def _of_steps(self, steps: list[Any], receivers: list[Any]) -> Self:
+        model = Pipeline(steps)
+        if self.routed and self.arguments:
+            with sklearn.config_context(enable_metadata_routing=True):
+                taken = model.get_metadata_routing().consumes("fit", list(self.arguments))
+        else:
+            names = tuple(f"{name}__" for name, _ in receivers)
+            taken = {keyword for keyword in self.arguments if keyword.startswith(names)}
+        arguments = {keyword: self.arguments[keyword] for keyword in taken}
+        exclusive = self.exclusive and any(map(_shares_generator, contents(model)))
+        return replace(self, model=model, arguments=arguments, exclusive=exclusive)
 
 
 def _takes(part: Any, name: str) -> bool:
@@ -107,11 +140,17 @@ def _request(members: list[Any], names: list[str]) -> None:
     """Ask for the arguments on behalf of each member whose owner has not said yes or no."""
     with sklearn.config_context(enable_metadata_routing=True):
         for member in members:
-            if "sample_weight" in names and getattr(member, "scoring", None) not in (None, "loss"):
-                member.scoring = _weighted(member.scoring)
+            if "sample_weight" in names and (scoring := _scoring(member)) not in (None, "loss"):
+                member.scoring = _weighted(scoring)
             for method in ("fit", "score"):
                 if setter := getattr(member, f"set_{method}_request", None):
                     setter(**dict.fromkeys(_undecided(member, method, names), True))
+
+
+def _scoring(member: Any) -> Any:
+    if isinstance(member, RFECV) and member.scoring is None:  # Its default asks for no weights.
+        return "accuracy" if is_classifier(member.estimator) else "r2"
+    return getattr(member, "scoring", None)
 
 
 def _weighted(scoring: Any) -> Any:

@@ -1,7 +1,9 @@
 """Bring the rows of one fit into memory."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,11 @@ def training_rows(fold: Fold, blocks: Iterable[Block], test: list[Block] | None)
 
     train = stack(map(divide, blocks), fold.sizes[0])
     return train if fold.order is None else train.take(fold.order)
+
+
+def own_copy(values: Any) -> Any:
+    """Return a copy that rounds as the original would: an array keeps its order in memory."""
+    return values.copy("K") if isinstance(values, np.ndarray) else deepcopy(values)
 
 
 def copy_of(block: Block, positions: Ints | None = None) -> Block:

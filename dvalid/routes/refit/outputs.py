@@ -9,6 +9,7 @@ from dvalid.arrays import Array
 from dvalid.block import Block
 from dvalid.errors import InputError
 from dvalid.metrics.protocol import Predictions
+from dvalid.routes.refit.loading import own_copy
 from dvalid.target import Target
 
 
@@ -17,7 +18,7 @@ def predictions(model: Any, methods: Sequence[str], target: Target, block: Block
     observed = target.encode(block.y)
     outputs = {}
     for method in methods:
-        output = np.asarray(getattr(model, method)(block.X.copy()))
+        output = np.asarray(getattr(model, method)(own_copy(block.X)))
         if len(output) != len(block):
             raise ValueError(f"{method} gave {len(output)} rows for {len(block)}.")
         if output.dtype.kind == "f" and np.isnan(output).any():

@@ -1,16 +1,14 @@
 """The jobs of the refit route."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, product, starmap
-from typing import Any, Self
+from itertools import starmap
+from typing import Any
 
 from sklearn.base import clone
 
 from dvalid.data.source import Source
 from dvalid.engine.base import Job
-from dvalid.engine.budget import Budget
 from dvalid.engine.sharing import native_threads
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
@@ -22,47 +20,37 @@ from dvalid.routes.refit.fitting import Fitter
 from dvalid.routes.refit.footprint import REMEDY, fit_bytes
 from dvalid.routes.refit.loading import copy_of, stack
 from dvalid.routes.refit.outputs import predictions
+from dvalid.routes.refit.prefixes import step_keys
+from dvalid.routes.refit.schedule import Schedule, peak
 from dvalid.routes.refit.trial import Entrant, try_folds
 
 NAME = "refit"
 HOW = "each task loads one fold's training rows and fits the model on them"
 IS_SHORTCUT = False
 
-_JOBS_PER_THREAD = 24  # Enough to even out the load; past that, fits share a job and its read.
-_MOST_FITS = 1024
-
 
 def declines(model: Any, problem: Problem, request: Request | None) -> None:
     """Serve every model."""
 
 
-@dataclass(frozen=True)
-class _Schedule:
-    """A job is one batch of candidates on one run of folds."""
+def _entrants(problem: Problem, models: dict[int, Any], request: Request) -> list[Entrant]:
+    cores, entrants = _cores(problem, models, request), []
+    for number, model in models.items():
+        cap_jobs(model, cores)
+        fitter = Fitter.of(model, problem.source.columns)
+        keys = step_keys(fitter) if len(models) > 1 else ()
+        entrants.append(Entrant(number, fitter, request.methods(model), keys))
+    return entrants
 
-    batches: list[range]
-    runs: list[range]
-    memory: int
 
-    @classmethod
-    def of(cls, problem: Problem, n_models: int, request: Request) -> Self:
-        engine, split = problem.engine, request.split
-        size = partial(fit_bytes, problem, *split.largest)
-        per_job = n_models * len(split.folds) // (_JOBS_PER_THREAD * engine.threads)
-        if size(2) > engine.budget.share:  # Sharing a read takes more copies.
-            per_job = 1
-        per_job = min(max(per_job, 1), _MOST_FITS)
-        batches = _runs(n_models, per_job)
-        runs = _runs(len(split.folds), per_job // len(batches[-1]) if split.leaves_one_out else 1)
-        copies = (len(batches[-1]) > 1 or request.train_score) + (len(runs[-1]) > 1)
-        scored = problem.census.n_rows * (request.scoring.bytes_per_row + 24 * request.predictions)
-        return cls(batches, runs, size(copies) + scored)
+def _cores(problem: Problem, models: dict[int, Any], request: Request) -> int:
+    return problem.engine.cores_per_job(len(models) * len(request.split.folds))
 
 
 def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
-    schedule, budget = _Schedule.of(problem, len(models), request), problem.engine.budget
-    n_jobs, memory = len(schedule.batches) * len(schedule.runs), schedule.memory
+    schedule = Schedule.of(problem, _entrants(problem, models, request), request)
+    n_jobs, memory, budget = len(schedule.batches), schedule.memory, problem.engine.budget
     n_train, n_test = request.split.largest
     what = f"Fitting {type(next(iter(models.values()))).__name__} on {n_train:,} rows"
     passes = n_jobs * (1 + (n_test > n_train))
@@ -70,46 +58,25 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     return Cost(n_jobs, passes, peak(budget, memory, n_jobs), refusal=refusal)
 
 
-def peak(budget: Budget, memory: int, n_jobs: int) -> int:
-    """Return what a worker holds when it runs as many of these jobs as it can."""
-    return memory * max(1, min(budget.room // memory, budget.threads, n_jobs))
-
-
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     """Fit each numbered candidate on each fold."""
     engine, request = problem.engine, ledger.request
-    n_fits = len(models) * len(request.split.folds)
-    cores = engine.cores_per_job(n_fits)
-    entrants = []
-    for number, model in models.items():
-        cap_jobs(model, cores)
-        fitter = Fitter.of(model, problem.source.columns)
-        entrants.append(Entrant(number, fitter, request.methods(model)))
-    schedule = _Schedule.of(problem, len(models), request)
+    schedule = Schedule.of(problem, _entrants(problem, models, request), request)
+    cores = _cores(problem, models, request)
     name = "loo" if request.split.leaves_one_out else "fold"
     inputs = (problem.data.handle, engine.share(request))
 
-    def job(batch: range, folds: range) -> Job:
-        work = partial(try_folds, entrants[batch.start : batch.stop], folds, cores)
-        return Job(name, work, inputs, len(batch) * len(folds), schedule.memory)
+    def job(entrants: Sequence[Entrant], folds: range) -> Job:
+        work = partial(try_folds, entrants, folds, cores, schedule.spare_bytes)
+        return Job(name, work, inputs, len(entrants) * len(folds), schedule.memory)
 
     def receive(_: int, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
             ledger.add(outcome)
 
-    engine.progress.start(n_fits, "fit")
-    engine.run(starmap(job, product(schedule.batches, schedule.runs)), receive, foreign=True)
+    engine.progress.start(len(models) * len(request.split.folds), "fit")
+    engine.run(starmap(job, schedule.batches), receive, foreign=True)
     return []
-
-
-def _runs(n_items: int, size: int) -> list[range]:
-    """Cut items into even runs of at most `size`."""
-    return even_runs(n_items, -(-n_items // int(size)))
-
-
-def even_runs(n_items: int, n_runs: int) -> list[range]:
-    """Cut items into runs whose lengths differ by one at most."""
-    return [range(*ends) for ends in pairwise(n_items * i // n_runs for i in range(n_runs + 1))]
 
 
 def fit(problem: Problem, model: Any) -> Any:

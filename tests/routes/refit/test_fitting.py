@@ -43,7 +43,7 @@ PLAIN = {"sample_weight": WEIGHTS}
         ),
         (TransformedTargetRegressor(SCALED), SCALED, BOTH),
         (VotingRegressor([("a", SCALED), ("b", "drop")]), SCALED, BOTH),
-        (StackingRegressor([("a", Ridge())], Ridge()), None, PLAIN),
+        (StackingRegressor([("a", Ridge())], Ridge(), cv=KFold()), None, PLAIN),
         (GridSearchCV(SCALED, {"fit__alpha": [50]}, cv=2), SCALED, BOTH),
     ],
 )

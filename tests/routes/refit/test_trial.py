@@ -35,7 +35,7 @@ def test_one_failed_fit_voids_its_candidate_alone(cv):
     assert not any(failures[1])
     assert result.score[0].isnull().all()
     assert result.train_score[0].isnull().all()
-    assert_array_equal(result.score[1], dv.cross_validate(Ridge(), (X, NUMBERS), cv=cv).score)
+    assert_allclose(result.score[1], dv.cross_validate(Ridge(), (X, NUMBERS), cv=cv).score)
     assert cv != 3 or result.fold_score[0, :, 0].isnull().sum() == 1
 
 

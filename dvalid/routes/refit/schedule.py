@@ -1,0 +1,106 @@
+"""Divide candidates and folds into jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Self, TypeAlias
+
+from dvalid.data.columns import MemoryColumn
+from dvalid.engine.budget import Budget
+from dvalid.results.outcome import Request
+from dvalid.routes.problem import Problem
+from dvalid.routes.refit.footprint import fit_bytes
+from dvalid.routes.refit.prefixes import costly_keys
+from dvalid.routes.refit.trial import Entrant
+
+# Enough jobs per thread to even out the load; past that, fits share a job and its read.
+_JOBS_IN_MEMORY = 24
+_JOBS_ON_A_STORE = 6
+_MOST_FITS = 1024
+
+Batch: TypeAlias = tuple[Sequence[Entrant], range]
+"""Some candidates on a run of folds."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The jobs, the longest first."""
+
+    batches: list[Batch]
+    memory: int  # Of one job.
+    spare_bytes: int  # What a job may keep of the outputs of shared steps.
+
+    @classmethod
+    def of(cls, problem: Problem, entrants: Sequence[Entrant], request: Request) -> Self:
+        """Keep candidates with a costly first step in common together, if memory allows."""
+        budget, split, threads = problem.engine.budget, request.split, problem.engine.threads
+        scored = problem.census.n_rows * (request.scoring.bytes_per_row + 24 * request.predictions)
+        size = partial(fit_bytes, problem, *split.largest)
+        in_memory = isinstance(problem.source.columns["X"], MemoryColumn)
+        n_jobs = threads * (_JOBS_IN_MEMORY if in_memory else _JOBS_ON_A_STORE)
+        per_job = min(max(len(entrants) * len(split.folds) // n_jobs, 1), _MOST_FITS)
+        if size(2) > budget.share:  # Sharing a read takes more copies.
+            per_job = 1
+        families, others = (
+            _families(entrants) if size(3) + scored <= budget.room else ([], entrants)
+        )
+
+        def on_folds(groups: Sequence[Sequence[Entrant]]) -> list[Batch]:
+            lengths = (max(per_job // len(g), 1) if split.leaves_one_out else 1 for g in groups)
+            pairs = zip(groups, lengths, strict=True)
+            return [(group, run) for group, most in pairs for run in _runs(len(split.folds), most)]
+
+        batches = _fill_last_round(on_folds(families), threads)
+        batches += on_folds([others[run.start : run.stop] for run in _runs(len(others), per_job)])
+        shares = any(len(group) > 1 for group, _ in batches)
+        copies = (shares or request.train_score) + any(len(run) > 1 for _, run in batches)
+        memory = size(copies) + scored
+        # A step's output is taken to be as large as its input. A job checks the real size.
+        kept = sum(split.largest) + request.train_score * split.largest[0]
+        n_steps = shares * max(len(entrant.keys) for entrant in entrants)
+        claimed = max(memory, min(memory + n_steps * kept * problem.row_bytes, budget.room))
+        return cls(batches, claimed, max(claimed, budget.share) - memory)
+
+
+def _families(entrants: Sequence[Entrant]) -> tuple[list[list[Entrant]], Sequence[Entrant]]:
+    """Return the groups that have a costly step in common, and the other entrants."""
+    groups: dict[tuple[str, ...], list[Entrant]] = {}
+    for entrant in entrants:
+        groups.setdefault(costly_keys(entrant.fitter, entrant.keys), []).append(entrant)
+    families = [group for keys, group in groups.items() if keys and len(group) > 1]
+    taken = {entrant.number for family in families for entrant in family}
+    cut = [f[run.start : run.stop] for f in families for run in _runs(len(f), _MOST_FITS)]
+    return cut, [entrant for entrant in entrants if entrant.number not in taken]
+
+
+def _fill_last_round(batches: list[Batch], threads: int) -> list[Batch]:
+    """Deal out the candidates of the last few batches, which would leave threads idle."""
+    if not (n_left := len(batches) % threads):
+        return batches
+    size = len(batches[-1][0])
+
+    def duration(n_parts: int) -> int:  # The shared steps are taken to last as one other fit does.
+        return -(-n_left * n_parts // threads) * (1 + -(-size // n_parts))
+
+    n_parts = min(range(1, threads + 1), key=duration)
+    return batches[:-n_left] + [
+        (group[i::n_parts], run)
+        for group, run in batches[-n_left:]
+        for i in range(min(n_parts, len(group)))
+    ]
+
+
+def _runs(n_items: int, size: int) -> list[range]:
+    """Cut items into even runs of at most `size`."""
+    return even_runs(n_items, -(-n_items // int(size))) if n_items else []
+
+
+def even_runs(n_items: int, n_runs: int) -> list[range]:
+    """Cut items into runs whose lengths differ by one at most."""
+    return [range(*ends) for ends in pairwise(n_items * i // n_runs for i in range(n_runs + 1))]
+
+
+def peak(budget: Budget, memory: int, n_jobs: int) -> int:
+    """Return what a worker holds when it runs as many of these jobs as it can."""
+    return memory * max(1, min(budget.room // memory, budget.threads, n_jobs))
