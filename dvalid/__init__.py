@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from dvalid.errors import DvalidError as DvalidError
     from dvalid.estimators.forests import ForestClassifier as ForestClassifier
     from dvalid.estimators.forests import ForestRegressor as ForestRegressor
+    from dvalid.estimators.wrappers import Incremental as Incremental
+    from dvalid.estimators.wrappers import Subsample as Subsample
     from dvalid.metrics.foreign import Metric as Metric
     from dvalid.metrics.protocol import MergeableMetric as MergeableMetric
     from dvalid.metrics.protocol import MetricState as MetricState
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from dvalid.studies.fitted import fit as fit
     from dvalid.studies.fitted import predict as predict
     from dvalid.studies.fitted import score as score
+    from dvalid.studies.importance import oob_importance as oob_importance
     from dvalid.studies.oob import oob_error as oob_error
     from dvalid.studies.sweeps import cross_validate as cross_validate
     from dvalid.studies.sweeps import plan as plan
@@ -35,12 +38,14 @@ _MODULES = {
     "data.dataset": ("Dataset", "open_dataset"),
     "errors": ("DvalidError",),
     "estimators.forests": ("ForestClassifier", "ForestRegressor"),
+    "estimators.wrappers": ("Incremental", "Subsample"),
     "metrics.foreign": ("Metric",),
     "metrics.protocol": ("MergeableMetric", "MetricState", "Predictions"),
     "results.choice": ("best_params",),
     "results.summary": ("summary",),
     "splits.splitters": ("Holdout", "KFold", "LeaveOneOut", "Resubstitution"),
     "studies.fitted": ("fit", "predict", "score"),
+    "studies.importance": ("oob_importance",),
     "studies.oob": ("oob_error",),
     "studies.sweeps": ("cross_validate", "plan", "sweep"),
     "studies.views": ("train_test_split",),

@@ -7,12 +7,21 @@ from typing import Any
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.bagging import route as bagging
+from dvalid.routes.moments import route as moments
+from dvalid.routes.neighbors import route as neighbors
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Route
 from dvalid.routes.refit import route as refit
+from dvalid.routes.stream import route as stream
+from dvalid.routes.stream.logistic import route as logistic
 
 ROUTES: tuple[Route, ...] = (
     bagging,
+    moments,
+    neighbors,
+    stream.INCREMENTAL,
+    stream.SUBSAMPLE,
+    logistic,
     refit,
 )
 

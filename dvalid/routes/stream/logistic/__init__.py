@@ -1,0 +1,1 @@
+"""`LogisticRegression(solver="newton-cholesky")`: one read for each Newton step of all fits."""

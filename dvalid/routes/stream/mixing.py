@@ -1,0 +1,171 @@
+"""Batches that are uniform draws from all the training rows, however those are stored.
+
+A keyed permutation sends each row's rank to a place, and a batch is a run of places. Rows that do
+not fit in memory get there by a distribution sort on disk, so the batches are the same either way.
+"""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from dvalid.arrays import Array, Ints
+from dvalid.block import Block
+from dvalid.randomness import permute, random_key
+from dvalid.routes.stream.reading import on_disk
+
+_MOST_PILES = 64  # Files that one level of the sort fills at a time.
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Which ranks make up each batch."""
+
+    n_rows: int
+    batch_size: int
+    seed: int
+
+    @property
+    def n_batches(self) -> int:
+        """How many batches there are. Their sizes differ by at most one row."""
+        return -(-self.n_rows // self.batch_size)
+
+    def start(self, batch: int) -> int:
+        """Return a batch's first place."""
+        return batch * self.n_rows // self.n_batches
+
+    def places(self, ranks: Ints) -> Ints:
+        """Return the place of each rank."""
+        return permute(random_key(self.seed, "batches"), ranks, self.n_rows)
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A training set, ready to be passed over."""
+
+    mixture: Mixture
+    take: Callable[[int, Ints], Block]  # Some rows of a numbered batch.
+    classes: Array | None
+
+    def epoch(self, number: int) -> Iterator[Block]:
+        """Yield each batch that has any weight. Epochs reorder the batches and their rows."""
+        mixture, seed = self.mixture, self.mixture.seed
+        for batch in _shuffled(random_key(seed, "epoch", number), mixture.n_batches).tolist():
+            size = mixture.start(batch + 1) - mixture.start(batch)
+            rows = self.take(batch, _shuffled(random_key(seed, "rows", number, batch), size))
+            if rows.weights is None or rows.weights.any():
+                yield rows
+
+
+def _shuffled(key: int, size: int) -> Ints:
+    return permute(key, np.arange(size), size)
+
+
+def in_memory(rows: Block, mixture: Mixture, classifies: bool) -> Batches:
+    """Return the batches of rows that are in rank order."""
+    ranks = _inverse(mixture.places(np.arange(mixture.n_rows)))
+
+    def take(batch: int, positions: Ints) -> Block:
+        return rows.take(ranks[mixture.start(batch) + positions])
+
+    return Batches(mixture, take, np.unique(rows.y) if classifies else None)
+
+
+def _inverse(places: Ints) -> Ints:
+    inverse = np.empty_like(places)
+    inverse[places] = np.arange(len(places))
+    return inverse
+
+
+@contextmanager
+def spilled(
+    blocks: Iterable[Block], order: Ints | None, sorter: "Sorter", classifies: bool
+) -> Iterator[Batches]:
+    """Sort rows into batches on disk. `order` puts them in rank order, as a fold's does."""
+    mixture, offsets, classes = sorter.mixture, [], None
+    with on_disk(), tempfile.TemporaryFile(dir=sorter.folder) as file:
+        for rows in sorter.sort(_placed(blocks, order, mixture), range(mixture.n_batches)):
+            offsets.append(file.tell())
+            pickle.dump(rows, file, protocol=5)
+            if classifies:
+                classes = np.unique(rows.y) if classes is None else np.union1d(classes, rows.y)
+
+        def take(batch: int, positions: Ints) -> Block:
+            file.seek(offsets[batch])
+            return pickle.load(file).take(positions)  # type: ignore[no-any-return]
+
+        yield Batches(mixture, take, classes)
+
+
+def _placed(blocks: Iterable[Block], order: Ints | None, mixture: Mixture) -> Iterator[Block]:
+    """Yield the blocks with their places for row numbers, which no fit sees."""
+    known, first = None if order is None else _inverse(order), 0
+    for block in filter(len, blocks):
+        ranks = np.arange(first, first := first + len(block))
+        yield replace(block, rows=mixture.places(ranks if known is None else known[ranks]))
+
+
+@dataclass(frozen=True)
+class Sorter:
+    """Deals rows into piles by their places, and those again, until a pile fits in memory."""
+
+    mixture: Mixture
+    folder: Path
+    pile_batches: int  # How many batches do.
+
+    def sort(self, pieces: Iterable[Block], batches: range) -> Iterator[Block]:
+        """Yield a run of batches in order, from pieces that hold just their rows."""
+        if len(batches) <= self.pile_batches:
+            yield from self._cut(Block.join(list(pieces)), batches)
+            return
+        n_piles = min(-(-len(batches) // self.pile_batches), _MOST_PILES)
+        cuts = [batches.start + len(batches) * i // n_piles for i in range(n_piles + 1)]
+        piles = [tempfile.TemporaryFile(dir=self.folder) for _ in range(n_piles)]  # noqa: SIM115
+        try:
+            self._deal(pieces, np.array(list(map(self.mixture.start, cuts[1:]))), piles)
+            for pile, ends in zip(piles, pairwise(cuts), strict=True):
+                yield from self.sort(_drained(pile), range(*ends))
+        finally:
+            for pile in piles:
+                pile.close()
+
+    def _cut(self, rows: Block, batches: range) -> Iterator[Block]:
+        starts = np.array([self.mixture.start(b) for b in range(batches.start, batches.stop + 1)])
+        order = _inverse(rows.rows - starts[0])
+        return (rows.take(order[start:stop]) for start, stop in pairwise(starts - starts[0]))
+
+    def _deal(self, pieces: Iterable[Block], stops: Ints, piles: list[IO[bytes]]) -> None:
+        for rows in _joined(pieces, self.pile_batches * self.mixture.batch_size // 4):
+            numbers = np.searchsorted(stops, rows.rows, side="right").astype(np.uint8)
+            order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+            for pile, own in zip(piles, np.split(order, np.cumsum(counts)[:-1]), strict=False):
+                if len(own):
+                    pickle.dump(rows.take(own), pile, protocol=5)
+
+
+def _joined(pieces: Iterable[Block], least: int) -> Iterator[Block]:
+    """Join small pieces, or each level of the sort would cut them smaller."""
+    held: list[Block] = []
+    n_rows = 0
+    for piece in pieces:
+        held.append(piece)
+        if (n_rows := n_rows + len(piece)) >= least:
+            yield Block.join(held)
+            held, n_rows = [], 0
+    if held:
+        yield Block.join(held)
+
+
+def _drained(pile: IO[bytes]) -> Iterator[Block]:
+    """Yield a pile's pieces, and then free its disk."""
+    with pile:
+        end = pile.tell()
+        pile.seek(0)
+        while pile.tell() < end:
+            yield pickle.load(pile)
