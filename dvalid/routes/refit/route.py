@@ -17,7 +17,7 @@ from dvalid.routes.models import cap_jobs
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit.fitting import Fitter
-from dvalid.routes.refit.footprint import REMEDY, fit_bytes
+from dvalid.routes.refit.footprint import fit_bytes, remedy
 from dvalid.routes.refit.loading import copy_of, stack
 from dvalid.routes.refit.outputs import predictions
 from dvalid.routes.refit.prefixes import step_keys
@@ -54,7 +54,7 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     n_train, n_test = request.split.largest
     what = f"Fitting {type(next(iter(models.values()))).__name__} on {n_train:,} rows"
     passes = n_jobs * (1 + (n_test > n_train))
-    refusal = budget.refusal(what, memory, REMEDY)
+    refusal = budget.refusal(what, memory, remedy(list(models.values())))
     return Cost(n_jobs, passes, peak(budget, memory, n_jobs), refusal=refusal)
 
 
@@ -84,7 +84,7 @@ def fit(problem: Problem, model: Any) -> Any:
     n_rows = problem.census.n_rows
     memory = fit_bytes(problem, n_rows)
     problem.engine.budget.require(
-        f"Fitting {type(model).__name__} on {n_rows:,} rows", memory, REMEDY
+        f"Fitting {type(model).__name__} on {n_rows:,} rows", memory, remedy(model)
     )
     work = partial(_fit, Fitter.of(model, problem.source.columns), n_rows)
     problem.engine.progress.start(1, "fit")
