@@ -71,7 +71,7 @@ def _log_priors(sample: Sample, step: Step, rows: LeftOut) -> Floats:
     totals = np.array([cloud.weight for cloud in sample.clouds], float)
     left = np.tile(totals, (len(rows.X), 1))
     left[np.arange(len(left)), rows.observed] -= rows.weights
-    return np.log(left / (totals.sum() - rows.weights)[:, None])
+    return np.log(left / (totals.sum() - rows.weights)[:, None])  # type: ignore[no-any-return]
 
 
 def _norms(vectors: Floats) -> Floats:

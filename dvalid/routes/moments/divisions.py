@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from dvalid.arrays import Ints
-from dvalid.block import Block
+from dvalid.block import Block, positions_in
 from dvalid.routes.moments.sums import Form, Summary, combine, each_left_out
 from dvalid.splits.folds import Fold, PartFold
 from dvalid.splits.foreign import ListedFold
@@ -28,16 +29,16 @@ class Division:
         """Return the positions of each cell's rows."""
         first = self.folds[0]
         if isinstance(first, PartFold):
-            wanted = np.array([fold.part for fold in self.folds if isinstance(fold, PartFold)])
-            parts = first.partition.parts(block)
-            # Parts that are not wanted, also those past the table's end, go to the last cell.
-            table = np.full(wanted[-1] + 2, len(wanted))
-            table[wanted] = np.arange(len(wanted))
-            return positions_by(table.take(parts, mode="clip"), len(wanted) + 1)
+            places = positions_in(self._parts, first.partition.parts(block))
+            return positions_by(np.where(places < 0, len(self.folds), places), len(self.folds) + 1)
         if len(self.folds) == 1:
             return list(first.divide(block)[::-1])
         tests = [fold.divide(block)[1] for fold in self.folds]
         return [*tests, np.delete(np.arange(len(block)), np.concatenate(tests))]
+
+    @cached_property
+    def _parts(self) -> Ints:
+        return np.array([fold.part for fold in self.folds if isinstance(fold, PartFold)])
 
     def training_rows(self, cells: Sequence[Ints], place: int) -> Ints:
         """Return the positions of the training rows of the fold at some place."""

@@ -54,7 +54,7 @@ def _mirrored(cloud: Cloud) -> Floats:
     n_rows = 2 * len(cloud.root)
     spread = cloud.root * np.sqrt((n_rows - 1) / 2 / max(cloud.count - 1, 1))
     spread *= np.sqrt(cloud.count / (cloud.weight or 1))
-    return cloud.mean + np.concatenate([spread, -spread])
+    return cloud.mean + np.concatenate([spread, -spread])  # type: ignore[no-any-return]
 
 
 def _set_up(estimator: Any, X: Any, y: Array, attributes: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """The first pass: the moments of each cell."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeAlias
 
@@ -11,17 +11,17 @@ import pandas as pd
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.block import Block, take
 from dvalid.data.source import BLOCK_BYTES, Source
-from dvalid.engine.base import Handle, Job
-from dvalid.engine.sharing import native_threads
+from dvalid.engine.base import Handle
 from dvalid.routes.moments.divisions import Division, positions_by
+from dvalid.routes.moments.passes import Passes, quietly
 from dvalid.routes.moments.sums import PLAIN, Form, Frame, Moments, Summary, combine, is_finite
-from dvalid.routes.problem import Problem
 from dvalid.target import Target
 
 Cells: TypeAlias = list[list[Summary]]
 """For each division, the summary of each cell."""
 
 BATCH_BYTES = 4 * BLOCK_BYTES
+_COMPILED_FROM = 2**19  # Numbers in a block. Smaller data is done before Numba has loaded.
 
 
 class NotNumbers(Exception):
@@ -38,19 +38,32 @@ class Rows:
 
     @classmethod
     def of(cls, block: Block, target: Target) -> Self:
-        """Convert a block, without copying an array."""
+        """Convert a block."""
         X = block.X
         if isinstance(X, pd.DataFrame) and _is_plain(X):
             X = X.to_numpy(np.float64, na_value=np.nan)
         if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
             raise NotNumbers
-        return cls(block, X, target.encode(block.y))
+        if X.size >= _COMPILED_FROM:
+            X = np.ascontiguousarray(X, np.float64)
+        return cls(replace(block, X=None), X, target.encode(block.y))
 
-    def features(self, positions: Ints, origin: Floats) -> Floats:
-        """Return the features of some rows, measured from a point."""
-        X: Floats = take(self.X, positions).astype(np.float64, copy=False)
-        X -= origin[: X.shape[1]]
-        return X
+    def features(self, positions: Ints, origin: Floats, out: Floats | None = None) -> Floats:
+        """Return the features of some rows, less an origin, in the first columns of `out`."""
+        X, p = self.X, self.X.shape[1]
+        out = np.empty((len(positions), p)) if out is None else out
+        if X.size >= _COMPILED_FROM:
+            from dvalid.routes.moments.kernels import subtract_rows
+
+            subtract_rows(X, positions, origin, out)
+        else:
+            np.subtract(take(X, positions), origin[:p], out=out[:, :p])
+        return out
+
+    def whole(self, position: int) -> Floats:
+        """Return one row's features, and then a regressor's targets."""
+        targets = self.observed[position] if self.observed.ndim > 1 else []
+        return np.concatenate([self.X[position], targets], dtype=float)
 
 
 def _is_plain(table: Any) -> bool:
@@ -59,29 +72,10 @@ def _is_plain(table: Any) -> bool:
     return bool(is_numeric and is_named_alike and table.columns.is_unique)
 
 
-def over_spans(
-    problem: Problem, name: str, work: Callable[..., Any], spans: Sequence[range], *inputs: Handle
-) -> list[Job]:
-    """Return a job for each run of blocks, which calls `work(span, source, *inputs)`."""
-    cores = problem.engine.cores_per_job(len(spans)) if problem.n_features > 256 else 1
-    given = (problem.data.handle, *inputs)
-    return [
-        Job(name, partial(quietly, cores, work, span), given, len(span), problem.reading_bytes)
-        for span in spans
-    ]
-
-
-def quietly(cores: int, work: Callable[..., Any], *arguments: Any) -> Any:
-    """Do a job's work. What is not finite is found and reported where it matters."""
-    with native_threads(cores), np.errstate(all="ignore"):
-        return work(*arguments)
-
-
-def gather(problem: Problem, wave: Handle, form: Form) -> Handle:
+def gather(passes: Passes, wave: Handle, form: Form) -> Handle:
     """Return the `Cells` of a wave of divisions, left on the workers."""
-    engine = problem.engine
-    work, spans = partial(_sum_span, problem.target), problem.source.spans(engine.threads)
-    parts = engine.keep(over_spans(problem, "moments", work, spans, wave, engine.share(form)))
+    engine, work = passes.engine, partial(_sum_span, passes.problem.target)
+    parts = engine.keep(passes.over_spans("moments", work, wave, engine.share(form)))
     return engine.reduce(partial(quietly, 1, partial(_merge, form)), parts)
 
 
@@ -98,13 +92,14 @@ def _sum_span(
     cells: Cells = [[{} for _ in range(len(division.folds) + 1)] for division in wave]
     width = source.columns["X"].row_shape[0]
     # Merging costs as much as summing some dozens of rows, so thin blocks are summed together.
-    wanted = min(512 * len(cells[0]) * max(target.n_classes, 1), BATCH_BYTES // (8 * width))
+    wanted = min(1024 * len(cells[0]) * max(target.n_classes, 1), BATCH_BYTES // (8 * width))
     for batch in _batches(source.labelled(span), target, wanted):
         for division, own in zip(wave, cells, strict=True):
             divided = [division.cells(rows.block) for rows in batch]
             for place, positions in enumerate(zip(*divided, strict=True)):
-                pieces = list(zip(batch, positions, strict=True))
-                own[place] = combine([own[place], _summarise(pieces, target, form)], form)
+                if any(map(len, positions)):
+                    pieces = list(zip(batch, positions, strict=True))
+                    own[place] = combine([own[place], _summarise(pieces, target, form)], form)
     return cells
 
 
@@ -126,7 +121,7 @@ def _summarise(pieces: list[tuple[Rows, Ints]], target: Target, form: Form) -> S
         strata = {c: [(rows, own[by[c]]) for rows, own, by in divided] for c in range(k)}
     summary: Summary = {}
     for key, own in (({PLAIN: pieces} if form.plain else {}) | strata).items():
-        if parts := [_moments(run, not k, key != PLAIN, form) for run in _runs(own)]:
+        if parts := [_moments(run, key != PLAIN, form) for run in _runs(own)]:
             summary[key] = Moments.merge(parts, form)
     return summary
 
@@ -141,19 +136,26 @@ def _runs(pieces: list[tuple[Rows, Ints]]) -> Iterator[list[tuple[Rows, Ints]]]:
             yield from ([(rows, positions[i : i + most])] for i in range(0, len(positions), most))
 
 
-def _moments(pieces: list[tuple[Rows, Ints]], regresses: bool, weigh: bool, form: Form) -> Moments:
-    first = pieces[0][0]
-    p, n_targets = first.X.shape[1], first.observed.shape[1] if regresses else 0
-    table, start = np.empty((sum(len(own) for _, own in pieces), p + n_targets)), 0
-    for rows, own in pieces:
-        part, start = table[start : start + len(own)], start + len(own)
-        part[:, :p] = take(rows.X, own)
-        if regresses:
-            part[:, p:] = rows.observed[own]
-    weights = None
+def _moments(pieces: list[tuple[Rows, Ints]], weigh: bool, form: Form) -> Moments:
+    weights, first = None, pieces[0][0]
     if weigh and first.block.weights is not None:
         weights = np.concatenate([take(rows.block.weights, own) for rows, own in pieces])
-    return Moments.of(table, weights, form)
+    origin, p = _row_at(pieces, 0 if weights is None else int(weights.argmax())), first.X.shape[1]
+    table, start = np.empty((sum(len(own) for _, own in pieces), len(origin))), 0
+    for rows, own in pieces:
+        part, start = table[start : start + len(own)], start + len(own)
+        rows.features(own, origin, part)
+        if len(origin) > p:
+            part[:, p:] = rows.observed.take(own, axis=0) - origin[p:]
+    return Moments.of(table, origin, weights, form)
+
+
+def _row_at(pieces: list[tuple[Rows, Ints]], place: int) -> Floats:
+    for rows, positions in pieces:
+        if place < len(positions):
+            return rows.whole(positions[place])
+        place -= len(positions)
+    raise IndexError(place)
 
 
 def frame_of(form: Form, cells: Cells) -> Frame:

@@ -82,7 +82,7 @@ def class_factors(sample: Sample, class_weight: Any) -> Floats:
     if not class_weight:
         return np.ones(len(sample.clouds))
     if class_weight == "balanced":
-        return sample.counts.mean() / sample.counts
+        return sample.counts.mean() / sample.counts  # type: ignore[no-any-return]
     from sklearn.utils.class_weight import compute_class_weight
 
     return compute_class_weight(class_weight, classes=sample.labels, y=sample.labels)  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 """Which estimators and parameters the route understands."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -40,6 +41,13 @@ class Recipe:
     def has_pca(self) -> bool:
         """Whether a step is a PCA."""
         return any(step.name == "PCA" for step in self.steps)
+
+    @cached_property
+    def ridge_family(self) -> str | None:
+        """Equal for ridge models that differ only in their penalty; None for other models."""
+        if not self.final.name.startswith("Ridge"):
+            return None
+        return repr((self.steps, {**self.final.params, "alpha": None}))
 
     @property
     def is_diagonal(self) -> bool:
@@ -199,11 +207,18 @@ def _name(kind: type) -> str:
     return kind.__name__ if kind.__module__.startswith("sklearn.") else ""
 
 
+@cache
+def _parameters(kind: type) -> tuple[str, ...]:
+    """What `get_params` would find, which takes longer than a small fit."""
+    return tuple(inspect.signature(kind).parameters)
+
+
 def _step(estimator: Any, known: Mapping[str, Mapping[str, Check]]) -> Step | str:
-    name = type(estimator).__name__
-    if (checks := known.get(_name(type(estimator)))) is None:
+    kind: type = type(estimator)
+    name = kind.__name__
+    if (checks := known.get(_name(kind))) is None:
         return f"{name} cannot be fitted from moments"
-    params = estimator.get_params(deep=False)
+    params = {parameter: getattr(estimator, parameter) for parameter in _parameters(kind)}
     for parameter, value in params.items():
         if parameter not in checks or not checks[parameter](value):
             return f"{name}({parameter}={value!r}) cannot be fitted from moments"

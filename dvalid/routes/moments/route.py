@@ -15,7 +15,7 @@ from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.moments.fitted import build
 from dvalid.routes.moments.folds import Outcomes, try_waves
-from dvalid.routes.moments.gathering import NotNumbers, quietly
+from dvalid.routes.moments.gathering import NotNumbers
 from dvalid.routes.moments.recipes import Recipe, is_randomized, read
 from dvalid.routes.moments.rowwise import leave_each_out, solve_whole
 from dvalid.routes.moments.schedule import Schedule, summary_size, width_of
@@ -85,15 +85,16 @@ def _solver(problem: Problem, models: dict[int, Any]) -> Solver:
 
 def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
-    schedule, engine = Schedule.of(problem, _solver(problem, models), request), problem.engine
-    n_waves, n_spans = len(schedule.waves) or 1, min(engine.threads, problem.source.n_blocks)
-    what = f"Fitting {len(models)} candidate(s) from the moments of {problem.n_features:,} features"
-    return Cost(
-        n_waves * 3 * n_spans,
-        2 * n_waves,
-        schedule.memory * min(engine.budget.threads, n_spans),
-        refusal=engine.budget.refusal(what, schedule.memory, _REMEDY),
+    schedule, budget = (
+        Schedule.of(problem, _solver(problem, models), request),
+        problem.engine.budget,
     )
+    n_waves, passes = len(schedule.waves) or 1, schedule.passes
+    at_once = max(1, min(budget.room // passes.memory, budget.threads))
+    what = f"Fitting {len(models)} candidate(s) from the moments of {problem.n_features:,} features"
+    refusal = budget.refusal(what, passes.memory, _REMEDY)
+    n_jobs = 2 * len(passes.spans) + passes.n_jobs
+    return Cost(n_waves * n_jobs, 2 * n_waves, at_once * passes.memory, refusal=refusal)
 
 
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
@@ -108,9 +109,9 @@ def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     outcomes: Outcomes = {}
     with suppress(NotNumbers):
         if schedule.waves:
-            outcomes = try_waves(problem, solver, judge, schedule.waves, ledger)
+            outcomes = try_waves(schedule.passes, solver, judge, schedule.waves, ledger)
         else:
-            outcomes = leave_each_out(problem, solver, judge, schedule.most_cells, ledger)
+            outcomes = leave_each_out(schedule.passes, solver, judge, schedule.most_cells, ledger)
     for own in outcomes.values():
         for outcome in own:
             ledger.add(outcome)
@@ -128,10 +129,11 @@ def fit(problem: Problem, model: Any) -> Any:
     engine, solver = problem.engine, _solver(problem, {0: model})
     _check_weights(problem, {0: model})
     what = f"Fitting from the moments of {problem.n_features:,} features"
-    engine.budget.require(what, Schedule.of(problem, solver, None).memory, _REMEDY)
+    passes = Schedule.of(problem, solver, None).passes
+    engine.budget.require(what, passes.memory, _REMEDY)
     engine.progress.start(problem.source.n_blocks, "block")
     try:
-        solved = solve_whole(problem, solver)
+        solved = solve_whole(passes, solver)
     except NotNumbers:
         return None
     if error := solved.fits[0].errors.get(0):
@@ -139,8 +141,8 @@ def fit(problem: Problem, model: Any) -> Any:
     if not solved.solver.recipes:
         return None
     (names,) = engine.gather([Job("names", _column_names, (problem.data.handle,))])
-    work = partial(quietly, 1, partial(build, model, names, solved.solver))
-    return engine.gather([Job("fit", work, (solved.cells,))])[0]
+    job = passes.job("fit", partial(build, model, names, solved.solver), solved.cells)
+    return engine.gather([job])[0]
 
 
 def _column_names(source: Source) -> Any:

@@ -49,7 +49,7 @@ class Cloud:
         if len(clouds) == 1:
             return clouds[0]
         weights = np.array([cloud.weight for cloud in clouds], float)
-        pivot = clouds[weights.argmax()].mean
+        pivot = clouds[int(weights.argmax())].mean
         means = np.array([cloud.mean for cloud in clouds]) - pivot
         shift = weights @ means / (weights.sum() or 1)
         between = (means - shift) * np.sqrt(weights)[:, None]
@@ -95,7 +95,7 @@ def spectrum(root: Floats) -> tuple[Floats, Floats]:
     """Return one singular value for each column, largest first, and their axes as rows."""
     n_rows, n_columns = root.shape
     if n_rows > 2 * n_columns:
-        root = np.linalg.qr(root, mode="r")
+        root = np.asarray(np.linalg.qr(root, mode="r"))
     _, values, axes = np.linalg.svd(root, full_matrices=n_rows < n_columns)
     return np.concatenate([values, np.zeros(n_columns - len(values))]), axes
 

@@ -6,6 +6,7 @@ from typing import Self
 from dvalid.results.outcome import Request
 from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.gathering import BATCH_BYTES
+from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.solving import Solver
 from dvalid.routes.problem import Problem
 
@@ -28,40 +29,45 @@ class Schedule:
 
     waves: list[list[Division]]  # None are needed to leave single rows out.
     most_cells: int
-    memory: int  # Of one job.
+    passes: Passes
 
     @classmethod
     def of(cls, problem: Problem, solver: Solver, request: Request | None) -> Self:
         """Plan a sweep, or with no request a single fit."""
-        size = summary_size(problem, solver.form.diagonal) + 4 * width_of(problem)
-        summary = 8 * size * (1 + solver.form.plain)
-        n_scores = max(problem.target.n_classes, problem.census.example.size)
-        rules = sum(
-            size if recipe.final.name.startswith("Quadratic") else 2 * n_scores * width_of(problem)
-            for recipe in solver.recipes.values()
-        )
-        chains = {tuple(step.key for step in recipe.steps) for recipe in solver.recipes.values()}
-        rows = min(3 * BATCH_BYTES, 2 * problem.census.n_rows * problem.row_bytes)
-        fixed = (_SOLVING_COPIES + 2 * sum(map(len, chains))) * summary + rows
-        fixed += problem.reading_bytes + (_scored_bytes(problem, solver, request) if request else 0)
-        cell = 2 * summary + 8 * rules + 1024 * len(solver.recipes)
-        budget = problem.engine.budget
-        # Where all threads cannot work at once, fewer do, rather than read the data more often.
-        room = budget.share if budget.share > 2 * fixed else budget.room
-        most = max(2, (room - fixed) // cell)
-        if request is None or (request.split.rowwise and not request.train_score):
-            return cls([], most, fixed + 2 * cell)
-        folds = request.split.folds
-        own = waves(folds, range(len(folds)), most)
-        n_cells = max(sum(len(division.folds) + 1 for division in wave) for wave in own)
-        return cls(own, most, fixed + n_cells * cell)
+        engine, budget = problem.engine, problem.engine.budget
+        fixed, cell = _footprint(problem, solver, request)
+        own, n_cells = [], 2
+        most = max(2, (budget.room - fixed) // cell)
+        if request and not (request.split.rowwise and not request.train_score):
+            own = waves(request.split.folds, range(len(request.split.folds)), most)
+            n_cells = max(sum(len(division.folds) + 1 for division in wave) for wave in own)
+        # Where not all threads have room, fewer work, rather than read the data more often.
+        memory = fixed + n_cells * cell
+        at_once = min(max(1, budget.room // memory), budget.threads)
+        n_jobs = max(1, engine.threads * at_once // budget.threads)
+        # Shorter runs of blocks even out the load, and less is lost with a worker.
+        rounds = min(problem.source.n_blocks // (32 * n_jobs), BATCH_BYTES // (n_cells * cell), 8)
+        spans = problem.source.spans(n_jobs * max(1, rounds))
+        return cls(own, most, Passes(problem, spans, n_jobs, memory))
 
 
-def _scored_bytes(problem: Problem, solver: Solver, request: Request) -> int:
-    """What metrics that keep their rows hold, and the predictions for a block on their way."""
-    n_repeats = request.split.folds[-1].repeat + 1
-    n_scored = n_repeats + (len(request.split.folds) if request.train_score else 0)
-    kept = problem.census.n_rows * n_scored * request.scoring.bytes_per_row
-    columns = 4 + problem.target.n_classes + problem.census.example.size
-    sent = request.predictions * 8 * columns * problem.block_rows * n_repeats
-    return len(solver.recipes) * (kept + sent)  # type: ignore[no-any-return]
+def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tuple[int, int]:
+    """The bytes that a job takes in any case, and those for each cell."""
+    width, n_targets = width_of(problem), int(problem.census.example.size)
+    size, recipes = summary_size(problem, solver.form.diagonal) + 4 * width, solver.recipes.values()
+    summary, n_scores = 8 * size * (1 + solver.form.plain), max(problem.target.n_classes, n_targets)
+    rules = [size if "Quadratic" in r.final.name else 2 * n_scores * width for r in recipes]
+    chains = {tuple(step.key for step in recipe.steps) for recipe in recipes}
+    rows = min(3 * BATCH_BYTES, 2 * problem.census.n_rows * problem.row_bytes)
+    fixed = (_SOLVING_COPIES + 2 * sum(map(len, chains))) * summary + rows + problem.reading_bytes
+    cell = 2 * summary + 8 * sum(rules) + 1024 * len(recipes)
+    if request is None:
+        return fixed, cell
+    split, kept = request.split, len(recipes) * request.scoring.bytes_per_row
+    if request.predictions:
+        n_rows = problem.block_rows * (split.folds[-1].repeat + 1)
+        fixed += 8 * (3 + 2 * n_scores) * n_rows * len(recipes)
+    if split.rowwise and not request.train_score:
+        return fixed + kept * problem.census.n_rows, cell
+    n_train, n_test = split.largest
+    return fixed, cell + kept * (n_test + n_train * request.train_score)

@@ -6,9 +6,10 @@ collinearity, ranks at a threshold and tied principal axes, in any chain of step
 """
 
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -50,10 +51,22 @@ class Fits:
         return number in self.rules or number in self.errors
 
     @cached_property
-    def stacked(self) -> Linear:
-        """The linear rules side by side, so that one product scores them all."""
+    def _stacked(self) -> Linear | None:
+        """If all rules are linear, they stand side by side, and one product scores them."""
         rules = [rule for rule in self.rules.values() if isinstance(rule, Linear)]
-        return Linear(np.hstack([r.coef for r in rules]), np.hstack([r.intercept for r in rules]))
+        if len(rules) < len(self.rules):
+            return None
+        targets = self.origin[len(rules[0].coef) :]
+        intercepts = [r.intercept + targets if len(targets) else r.intercept for r in rules]
+        return Linear(np.hstack([rule.coef for rule in rules]), np.hstack(intercepts))
+
+    def scores(self, X: Floats) -> Floats:
+        """Return the (candidates, scores, rows) of rows that are measured from the origin."""
+        if (stacked := self._stacked) is None:
+            return np.array([rule.scores(X).T for rule in self.rules.values()])
+        scores = stacked.coef.T @ X.T
+        scores += stacked.intercept[:, None]
+        return scores.reshape(len(self.rules), -1, len(X))
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,10 @@ class Solver:
     n_features: int
     labels: Array | None
     form: Form
+
+    def only(self, numbers: Iterable[int]) -> Self:
+        """Return the solver of some candidates."""
+        return replace(self, recipes={number: self.recipes[number] for number in numbers})
 
     def samples(self, summary: Summary) -> tuple[Sample, Sample]:
         """Return a training set as it is, and shaken."""
@@ -80,14 +97,21 @@ class Solver:
             probes = self._probes(test, sample.offset)
         except Doubt:
             return Fits(*nothing)
-        rules, errors = {}, {}
+        rules: dict[int, Rule] = {}
+        errors: dict[int, Exception] = {}
+        steady: dict[str | None, float] = {}  # A larger penalty than these is steadier still.
         for number, recipe in self.recipes.items():
-            first, second = _attempt(sample, recipe), _attempt(shaken, recipe)
-            if not (isinstance(first, Exception) or isinstance(second, Exception)):
-                if agree(first.scores(probes), second.scores(probes), sample, recipe).all():
-                    rules[number] = first
-            elif isinstance(first, Exception) and type(first) is type(second) is not Doubt:
-                errors[number] = first
+            first, family = _attempt(sample, recipe), recipe.ridge_family
+            if isinstance(first, Exception):
+                if type(first) is type(_attempt(shaken, recipe)) is not Doubt:
+                    errors[number] = first
+            elif family in steady and recipe.final["alpha"] >= steady[family]:
+                rules[number] = first
+            elif isinstance(second := _attempt(shaken, recipe), Exception):
+                continue
+            elif agree(first.scores(probes), second.scores(probes), sample, recipe).all():
+                rules[number] = first
+                steady |= {family: recipe.final["alpha"]} if family else {}
         seconds = (time.perf_counter() - started) / len(self.recipes)
         return Fits(sample.offset, sample.classes, rules, errors, seconds)
 
@@ -123,16 +147,14 @@ def agree(first: Floats, second: Floats, sample: Sample, recipe: Recipe) -> Bool
     scale = sample.remember("scale", lambda: _scale(sample))
     is_iterative = "selection" in recipe.final.params
     tolerance = max(_TOLERANCE, recipe.final["tol"] / 10) if is_iterative else _TOLERANCE
-    if sample.labels is None:
-        return np.abs(first - second) <= tolerance * scale  # type: ignore[no-any-return]
-    # A class far behind the others may be off in proportion, and one without weight is at -inf.
-    behind = first.max(axis=1, keepdims=True) - first
-    return (np.abs(first - second) <= tolerance * (1 + behind)) | (first == second)  # type: ignore[no-any-return]
+    # A row far from the others may be off in proportion. A class without weight is at -inf.
+    allowed = tolerance * (scale + np.abs(first) / 8)
+    return (np.abs(first - second) <= allowed) | (first == second)  # type: ignore[no-any-return]
 
 
-def _scale(sample: Sample) -> Floats | None:
+def _scale(sample: Sample) -> Floats | float:
     """The spread of each target; for a constant one, a little of its size."""
     if sample.labels is not None:
-        return None
+        return 1.0
     p = sample.n_features
-    return np.sqrt(sample.whole.variances[p:]) + 1e-5 * np.abs(sample.offset[p:])  # type: ignore[no-any-return]
+    return np.sqrt(sample.whole.variances[p:]) + 1e-5 * np.abs(sample.offset[p:])

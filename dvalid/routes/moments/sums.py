@@ -68,11 +68,9 @@ class Moments:
     scatter: Floats  # In the form's frame, if it has one.
 
     @classmethod
-    def of(cls, rows: Floats, weights: Floats | None, form: Form) -> Self:
-        """Sum rows, and overwrite them."""
+    def of(cls, rows: Floats, origin: Floats, weights: Floats | None, form: Form) -> Self:
+        """Sum rows that are measured from the heaviest of them, and overwrite them."""
         count = len(rows)
-        origin = rows[0 if weights is None else weights.argmax()].copy()
-        rows -= origin
         weight = count if weights is None else float(weights.sum())
         shift = (np.ones(count) if weights is None else weights) @ rows / (weight or 1)
         rows -= shift
@@ -86,7 +84,7 @@ class Moments:
         if len(parts) == 1:
             return parts[0]
         weights = np.array([part.weight for part in parts], float)
-        origin, weight = parts[weights.argmax()].origin, float(weights.sum())
+        origin, weight = parts[int(weights.argmax())].origin, float(weights.sum())
         means = np.array([part.mean_from(origin) for part in parts])
         shift = weights @ means / (weight or 1)
         squares, scatter = form.sums((means - shift) * np.sqrt(weights)[:, None])

@@ -1,7 +1,7 @@
 """Turn scores into metric states, for all candidates at once where that is possible."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,9 +12,9 @@ from dvalid.metrics.protocol import Predictions
 from dvalid.metrics.regression import Residuals
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
-from dvalid.routes.moments.gathering import Rows, over_spans
+from dvalid.routes.moments.gathering import Rows
+from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.rules import class_outputs
-from dvalid.routes.problem import Problem
 
 SCORES_AT_ONCE = 2**19
 _ALL = -1
@@ -87,12 +87,12 @@ class Judge:
 
 
 def tally_blocks(
-    problem: Problem, ledger: Ledger, name: str, work: Callable[..., Tally], *inputs: Handle
+    passes: Passes, ledger: Ledger, name: str, work: Callable[..., Tally], *inputs: Handle
 ) -> Tally:
     """Run the second pass. Predictions go to the ledger block by block, as they arrive."""
-    engine, source, held_out = problem.engine, problem.source, ledger.held_out
+    engine, source, held_out = passes.engine, passes.problem.source, ledger.held_out
     if held_out is None:
-        jobs = over_spans(problem, name, work, source.spans(engine.threads), *inputs)
+        jobs = passes.over_spans(name, work, *inputs)
         if len(jobs) <= 2:
             return Tally.merge(engine.gather(jobs))
         whole = engine.reduce(Tally.merge, engine.keep(jobs))
@@ -104,7 +104,8 @@ def tally_blocks(
             held_out.add(number, ledger.request.split.folds[fold].repeat, made)
         total[0] = Tally.merge([total[0], tally])
 
-    engine.run(over_spans(problem, name, work, source.spans(source.n_blocks), *inputs), receive)
+    by_block = replace(passes, spans=source.spans(source.n_blocks))
+    engine.run(by_block.over_spans(name, work, *inputs), receive)
     return total[0]
 
 
