@@ -1,5 +1,6 @@
 """Streamed models, beside GridSearchCV and beside a bare read of their store."""
 
+import multiprocessing
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,14 @@ def rows(n_rows, n_features, n_classes):
     return X, (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
 
 
+def tidily(function, *arguments):
+    """Idle worker processes would otherwise keep their parent from ending for minutes."""
+    result = function(*arguments)
+    for child in multiprocessing.active_children():
+        child.terminate()
+    return result
+
+
 def search(ours, theirs, grid, shape, is_ours):
     import dvalid as dv
 
@@ -41,7 +50,7 @@ def search(ours, theirs, grid, shape, is_ours):
 
 
 def beside_search(work, *case, floor):
-    ours, theirs = apart(search, *case, True), apart(search, *case, False)
+    ours, theirs = apart(tidily, search, *case, True), apart(tidily, search, *case, False)
     return against(work, ours, "GridSearchCV", theirs, floor)
 
 
@@ -97,7 +106,7 @@ def on_a_store():
         apart(write, path := f"{folder}/rows.zarr")
         read = apart(bare_read, path)
         for name, case in cases.items():
-            ours = apart(study, path, *case)
+            ours = apart(tidily, study, path, *case)
             figures = f"dvalid {ours:.3g} s, a bare read {read:.3g} s: {ours / read:.1f} reads"
             yield verdict(f"{name}, 1 GB store", figures, True)
 

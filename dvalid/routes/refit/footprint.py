@@ -23,7 +23,7 @@ _SAME_SOLVER = (
 
 
 def remedy(model: Any) -> str:
-    """Return what to do about a model whose training rows do not fit in memory."""
+    """Return the ways out for a model, or a list of them, whose training rows do not fit."""
     solvers = {part.solver for part in parts(model) if isinstance(part, LogisticRegression)}
     if not solvers:
         return REMEDY

@@ -9,6 +9,7 @@ from inspect import signature
 from typing import Any
 
 import cloudpickle
+import sklearn
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -43,10 +44,8 @@ class Step:
         """Whether its fit learns nothing from the rows."""
         if isinstance(self.estimator, FrozenEstimator):
             return True
-        return (
-            hasattr(self.estimator, "__sklearn_tags__")
-            and not get_tags(self.estimator).requires_fit
-        )
+        has_tags = hasattr(self.estimator, "__sklearn_tags__")
+        return has_tags and not get_tags(self.estimator).requires_fit
 
     @cached_property
     def keywords(self) -> frozenset[str]:
@@ -55,10 +54,11 @@ class Step:
 
     def learn(self, rows: Block, classes: Array | None) -> None:
         """Fit one batch, which it may overwrite."""
-        # Checking the classes again would take a good part of a linear model's time.
+        # Checking the classes and parameters again would take a good part of a linear model's time.
         offered = {"sample_weight": rows.weights, "classes": None if self.has_begun else classes}
         taken = {k: v for k, v in offered.items() if k in self.keywords and v is not None}
-        self.estimator.partial_fit(rows.X, rows.y, **taken)
+        with sklearn.config_context(skip_parameter_validation=self.has_begun or None):
+            self.estimator.partial_fit(rows.X, rows.y, **taken)
         self.has_begun = True
 
     def transform(self, rows: Block) -> Block:
@@ -127,7 +127,7 @@ def train(lessons: Sequence[tuple[Any, int]], batches: Batches) -> list[Learner]
     learners = [Learner(own := clone(model), steps_of(own), epochs) for model, epochs in lessons]
     crews = _crews(learners)
     for depth in range(max(len(crew.head) for crew in crews)):
-        due = [crew for crew in crews if depth < len(crew.head) and crew.head[depth].learns]
+        due = [c for c in crews if depth < len(c.head) and not c.head[depth].is_stateless]
         for rows in batches.epoch(0) if due else ():
             for crew in due:
                 crew.prepare(depth, rows, batches.classes)

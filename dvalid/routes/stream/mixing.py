@@ -6,7 +6,7 @@ not fit in memory get there by a distribution sort on disk, so the batches are t
 
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -140,7 +140,7 @@ class Sorter:
         order = _inverse(rows.rows - starts[0])
         return (rows.take(order[start:stop]) for start, stop in pairwise(starts - starts[0]))
 
-    def _deal(self, pieces: Iterable[Block], stops: Ints, piles: list[IO[bytes]]) -> None:
+    def _deal(self, pieces: Iterable[Block], stops: Ints, piles: Sequence[IO[bytes]]) -> None:
         for rows in _joined(pieces, self.pile_batches * self.mixture.batch_size // 4):
             numbers = np.searchsorted(stops, rows.rows, side="right").astype(np.uint8)
             order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)

@@ -21,15 +21,17 @@ _lock = threading.Lock()
 
 
 def scratch_folder(engine: Engine) -> Callable[[], Path]:
-    """Return how a job finds the study's folder on its worker."""
+    """Return how a job finds a new folder on its worker, which goes when the study ends."""
     # This machine's worker processes use the caller's folder: nobody would remove their own.
-    if not any(engine.places):
-        return partial(Path, engine.scratch.open().folder)
-    return partial(_own_folder, engine.scratch)
+    home = engine.scratch if any(engine.places) else engine.scratch.open().folder
+    return partial(_folder, home, uuid.uuid4().hex)
 
 
-def _own_folder(scratch: Scratch) -> Path:
-    return scratch.open().folder
+def _folder(home: Scratch | Path, name: str) -> Path:
+    folder = (home if isinstance(home, Path) else home.open().folder) / name
+    with on_disk():
+        folder.mkdir(exist_ok=True)
+    return folder
 
 
 @contextmanager

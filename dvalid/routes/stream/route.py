@@ -22,16 +22,13 @@ from dvalid.routes.stream.epochs import Epochs
 from dvalid.routes.stream.reading import Reader, scratch_folder
 from dvalid.routes.stream.recipe import Needs, Recipe, Wrapper, kindred
 from dvalid.routes.stream.sample import Sample
-from dvalid.routes.stream.scoring import score, scored_bytes
+from dvalid.routes.stream.scoring import SCORING_REMEDY, score, scored_bytes
 from dvalid.splits.folds import InsideFold
 
 _Item = TypeVar("_Item")
 _JOBS_PER_THREAD = 4  # Enough to even out the load; past that, fits share a job and its rows.
 _MOST_RECIPES = 64
 _MOST_FOLDS = 64
-_SCORING_REMEDY = (
-    "Give the workers more memory, or do without predictions=True and metrics that gather them."
-)
 
 
 @dataclass
@@ -65,7 +62,7 @@ class WrapperRoute:
             passes = min(len(set(problem.engine.places)), len(shifts))
             scratch += problem.census.n_rows * problem.row_bytes
         refusal = budget.refusal(needs.what, needs.memory, needs.remedy) or budget.refusal(
-            "Keeping a fold's predictions", memory, _SCORING_REMEDY
+            "Scoring a fold", memory, SCORING_REMEDY
         )
         return Cost(len(shifts), passes, at_once * memory, scratch, refusal)
 

@@ -15,6 +15,10 @@ from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.outputs import predictions
 
+SCORING_REMEDY = (
+    "Give the workers more memory, or do without predictions=True and metrics that gather them."
+)
+
 
 @dataclass(frozen=True)
 class Fit:

@@ -19,7 +19,7 @@ from dvalid.routes.stream.logistic.survey import Survey
 
 _ARMIJO = 2**-11
 _HALVINGS = 21
-_ROUNDING = 1e-13  # Of the loss: a smaller change is noise.
+_ROUNDING = 1e-13  # A smaller change of the loss is noise.
 _FARTHEST = 1e4  # From the origin to a fold's mean, in its standard deviations.
 
 Answer = tuple[float, Floats, Floats | None]
@@ -99,7 +99,7 @@ class Objective:
                 trial = weights + length * step
                 new_loss, new_gradient, curvature = yield from self._ask(trial, not is_small)
                 is_flatter = abs(new_gradient).sum() < abs(gradient).sum()
-                is_level = abs(new_loss - loss) <= _ROUNDING * loss
+                is_level = abs(new_loss - loss) <= _ROUNDING * (1 + loss)
                 if new_loss - loss <= length * _ARMIJO * slope or (is_level and is_flatter):
                     break
             else:

@@ -1,10 +1,10 @@
 """Run many Newton iterations in step, so that they share each read."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ Key = tuple[int, int]
 """A fit's fold and candidate."""
 
 _LEAST_WORK = 2**25  # Multiplications that repay a job.
+_LARGE = 1000  # Threads only slow down the solve for fewer weights than this.
 _Value = TypeVar("_Value")
 
 
@@ -33,23 +34,26 @@ class Passes:
     folds: Handle
     origin: Floats
     memory: int  # Of one job.
+    tile_bytes: int
 
     def solve(self, objectives: Mapping[Key, Objective]) -> dict[Key, Solution | None]:
         """Return each fit's solution, or None if it or another of its candidate is unsteady."""
         searches = {key: objective.minimise() for key, objective in objectives.items()}
         asked = {key: next(search) for key, search in searches.items()}
         solutions: dict[Key, Solution | None] = dict.fromkeys(objectives)
-        unsteady = set()
+        unsteady, is_large = set(), next(iter(asked.values()))[0].size > _LARGE
+        cores = self.problem.engine.threads if is_large else 1
         while asked:
             answers, asked = self._answer(asked, objectives), {}
-            for key in list(answers):
-                try:
-                    asked[key] = searches[key].send(answers.pop(key))
-                except StopIteration as end:
-                    solutions[key] = end.value
-                    self.problem.engine.progress.advance(1)
-                except Unsteady:
-                    unsteady.add(key[1])
+            with native_threads(cores):
+                for key in list(answers):
+                    try:
+                        asked[key] = searches[key].send(answers.pop(key))
+                    except StopIteration as end:
+                        solutions[key] = end.value
+                        self.problem.engine.progress.advance(1)
+                    except Unsteady:
+                        unsteady.add(key[1])
             asked = {key: point for key, point in asked.items() if key[1] not in unsteady}
         return solutions
 
@@ -70,6 +74,7 @@ class Passes:
             sum(asked[key][1] for key in firsts),
             objectives[firsts[0]].classes,
             self.origin,
+            self.tile_bytes,
         )
         sums = self._sum(points, numbers.tolist())
         return {
@@ -101,13 +106,14 @@ class Passes:
         return reduced(problem, jobs, Sums.merge)
 
 
-def reduced(problem: Problem, jobs: Sequence[Job], merge: Any) -> Any:
+def reduced(
+    problem: Problem, jobs: Sequence[Job], merge: Callable[[list[_Value]], _Value]
+) -> _Value:
     """Run jobs, merge their results on the workers, and fetch that."""
     engine = problem.engine
-    if len(jobs) == 1:
-        return engine.gather(jobs)[0]
-    whole = engine.reduce(merge, engine.keep(jobs))
-    return engine.gather([Job("result", _itself, (whole,))])[0]
+    if len(jobs) > 1:
+        jobs = [Job("result", _itself, (engine.reduce(merge, engine.keep(jobs)),))]
+    return engine.gather(jobs)[0]  # type: ignore[no-any-return]
 
 
 def _itself(value: _Value) -> _Value:

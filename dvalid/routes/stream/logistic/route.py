@@ -26,10 +26,9 @@ from dvalid.routes.stream.logistic.newton import Objective, Solution, Unsteady
 from dvalid.routes.stream.logistic.passes import Key, Passes, reduced
 from dvalid.routes.stream.logistic.rows import NotNumbers, dtypes
 from dvalid.routes.stream.logistic.settings import Settings, objection
-from dvalid.routes.stream.logistic.sums import TILE_BYTES
 from dvalid.routes.stream.logistic.survey import Survey, Surveys
 from dvalid.routes.stream.route import runs
-from dvalid.routes.stream.scoring import Fit, Tally, score, scored_bytes
+from dvalid.routes.stream.scoring import SCORING_REMEDY, Fit, Tally, score, scored_bytes
 from dvalid.splits.folds import Fold, InsideFold
 
 NAME = "stream"
@@ -38,6 +37,7 @@ IS_SHORTCUT = True
 
 _USUAL_STEPS = 7
 _MOST_FITS = 1024
+_TILE_BYTES = 2**24
 _REMEDY = "Give the workers more memory, or use dv.Incremental(SGDClassifier(loss='log_loss'))."
 
 
@@ -55,6 +55,7 @@ class _Wave:
 
     n_fits: int
     memory: int  # Of one job.
+    tile_bytes: int
     refusal: BudgetError | None
 
     @classmethod
@@ -63,30 +64,38 @@ class _Wave:
         # A job's sums, as much again to merge them, and which rows of a block a fold trains on.
         per_fit = 2 * 8 * (k * (k - 1) // 2 * width * (width + 1) // 2 + k * width)
         per_fit += 2 * problem.block_rows + scored
-        tiles = min(TILE_BYTES, 8 * problem.census.n_rows * n_fits * k * k)
+        tiles = min(_TILE_BYTES, budget.share // 3)
         hessian = 3 * 8 * ((1 if k == 2 else k) * width) ** 2
         fixed = problem.reading_bytes + tiles + hessian
         size = max(1, min(n_fits, _MOST_FITS, (budget.share - fixed) // per_fit))
         memory = fixed + size * per_fit
         what = f"A Newton step for {problem.n_features:,} features and {k} classes"
-        return cls(size, memory, budget.refusal(what, memory, _REMEDY))
+        what, remedy = ("Scoring a fold", SCORING_REMEDY) if scored else (what, _REMEDY)
+        return cls(size, memory, tiles, budget.refusal(what, memory, remedy))
+
+
+def _waves(problem: Problem, n_models: int, request: Request) -> tuple[_Wave, _Wave]:
+    """Return how many fits share their Newton passes, and how many their scoring."""
+    n_fits = n_models * len(request.split.folds)
+    scored = scored_bytes(problem, replace(request, predictions=False))
+    return _Wave.of(problem, n_fits), _Wave.of(problem, n_fits, scored)
 
 
 def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     """Return what `run` would spend, if the fits take the usual number of steps."""
-    n_fits = len(models) * len(request.split.folds)
-    wave = _Wave.of(problem, n_fits, scored_bytes(problem, replace(request, predictions=False)))
-    passes = 1 + -(-n_fits // wave.n_fits) * (_USUAL_STEPS + 1 + request.predictions)
-    threads, budget = problem.engine.threads, problem.engine.budget
-    return Cost(passes * threads, passes, peak(budget, wave.memory, threads), refusal=wave.refusal)
+    n_fits, engine = len(models) * len(request.split.folds), problem.engine
+    fitting, scoring = _waves(problem, len(models), request)
+    passes = 1 + -(-n_fits // fitting.n_fits) * _USUAL_STEPS
+    passes += -(-n_fits // scoring.n_fits) * (1 + request.predictions)
+    memory = peak(engine.budget, max(fitting.memory, scoring.memory), engine.threads)
+    return Cost(passes * engine.threads, passes, memory, refusal=fitting.refusal or scoring.refusal)
 
 
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     """Fit and score each numbered candidate on each fold, and return those that are unsteady."""
-    request, folds = ledger.request, ledger.request.split.folds
-    quiet = replace(request, predictions=False)
-    wave = _Wave.of(problem, len(models) * len(folds), scored_bytes(problem, quiet))
-    fits = _fit_all(problem, models, folds, wave)
+    request, quiet = ledger.request, replace(ledger.request, predictions=False)
+    fitting, wave = _waves(problem, len(models), request)
+    fits = _fit_all(problem, models, request.split.folds, fitting)
     for some in runs(fits, wave.n_fits) if fits else ():
         tallies = _score(problem, some, quiet, wave.memory)
         if request.predictions:
@@ -168,7 +177,7 @@ def _solve(
             else:
                 teams.setdefault((settings.centres, own.classes.tobytes()), {})[fold, number] = own
     for (centres, _), team in teams.items():
-        passes = Passes(problem, folds, middle * centres, wave.memory)
+        passes = Passes(problem, folds, middle * centres, wave.memory, wave.tile_bytes)
         for keys in runs(list(team), wave.n_fits):
             yield from passes.solve({key: team[key] for key in keys}).items()
 
@@ -198,7 +207,7 @@ def _score(problem: Problem, fits: Sequence[Fit], request: Request, memory: int)
     inputs = (problem.data.handle, engine.share(fits), engine.share(request))
     work = partial(_tally, engine.cores_per_job(len(spans)))
     jobs = [Job("score", partial(work, span), inputs, 0, memory) for span in spans]
-    return reduced(problem, jobs, _merge)  # type: ignore[no-any-return]
+    return reduced(problem, jobs, _merge)
 
 
 def _predict(problem: Problem, fits: Sequence[Fit], ledger: Ledger) -> None:

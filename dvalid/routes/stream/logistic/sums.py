@@ -7,18 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from dvalid.arrays import Floats, Ints
+from dvalid.arrays import Array, Floats, Ints
 from dvalid.block import Block
 from dvalid.routes.stream.logistic.rows import as_numbers, counts, dense
 from dvalid.splits.folds import Fold
 from dvalid.target import Target
 
-TILE_BYTES = 2**23
-"""About the most that the arrays of one tile of rows take together."""
-
-_MOST_ROWS = 2048
-_LEAST_ROWS = 128
-_PRODUCTS = 2**16  # Cells of features' products that are formed at a time.
+_LARGEST_EXPONENT = 700
+_MOST_ROWS = 1024
+_LEAST_ROWS = 32
+_PRODUCTS = 128  # Pairs of features that are multiplied at a time.
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class Points:
     n_curved: int  # The first so many need their curvature.
     classes: Ints  # Positions in the target's classes.
     origin: Floats  # What is subtracted from the features.
+    tile_bytes: int  # About the most that the arrays of one tile of rows may take together.
 
     def zero(self) -> Sums:
         """Return the sums over no rows."""
@@ -62,12 +61,14 @@ class Points:
         # A class that these folds lack has no training row here, so any code will do for it.
         codes = np.searchsorted(self.classes[:-1], target.encode(block.y))
         (n_points, n_scores, width), n_pairs = self.weights.shape, sums.curvature.shape[1]
-        per_row = 8 * (n_points * (3 + 2 * n_scores + n_pairs) + 3 * width)
-        step = min(max(TILE_BYTES // per_row, _LEAST_ROWS), _MOST_ROWS)
+        per_row = 8 * (n_points * (3 + 2 * n_scores + n_pairs) + 3 * width + _PRODUCTS)
+        step = min(max(self.tile_bytes // per_row, _LEAST_ROWS), _MOST_ROWS)
         is_balanced = (self.class_weights == 1).all()
         for start in range(0, len(block), step)[share]:
             tile = slice(start, start + step)
-            weights = trained[:, tile] * (1.0 if block.weights is None else block.weights[tile])
+            weights: Array = trained[:, tile] * (
+                1.0 if block.weights is None else block.weights[tile]
+            )
             weights = weights[self.folds]
             if not is_balanced:
                 weights *= self.class_weights[:, codes[tile]]
@@ -97,11 +98,14 @@ def _binary(
 ) -> tuple[Floats, Floats, Floats]:
     signs = 1.0 - 2 * codes
     against = np.multiply(scores[:, 0], signs, out=scores[:, 0])
-    odds = np.exp(np.minimum(against, 700))
-    loss = np.einsum("ij,ij->i", np.maximum(np.log1p(odds), against), weights)
-    right = 1 / (1 + odds)
-    wrong = odds * right * weights
-    return loss, wrong * signs, wrong[:n_curved] * right[:n_curved]
+    odds = np.minimum(against, _LARGEST_EXPONENT)
+    total = np.exp(odds, out=odds) + 1
+    losses = np.log(total)
+    loss = np.einsum("ij,ij->i", np.maximum(losses, against, out=losses), weights)
+    right = np.divide(1, total, out=total)
+    wrong = np.multiply(np.multiply(odds, right, out=odds), weights, out=odds)
+    right[:n_curved] *= wrong[:n_curved]
+    return loss, np.multiply(wrong, signs, out=wrong), right[:n_curved]
 
 
 def _multinomial(
@@ -125,7 +129,7 @@ def _multinomial(
 def _by_products(curvature: Floats, features: Floats, bends: Floats) -> None:
     """Multiply the features in pairs once, and weigh them for all fits in one matrix product."""
     width, n_rows = features.shape
-    products = np.empty((max(_PRODUCTS // n_rows, 128) + width, n_rows))
+    products = np.empty((_PRODUCTS + width, n_rows))
     done = filled = 0
     for first in range(width):
         np.multiply(

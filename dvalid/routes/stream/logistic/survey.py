@@ -21,7 +21,7 @@ _TILE_CELLS = 2**16
 class Survey:
     """One fold's training rows. The moments are zero unless they were asked for."""
 
-    sizes: Ints  # The rows of each class.
+    sizes: Floats  # The rows of each class.
     totals: Floats  # Their weight.
     n_bad: int  # Rows with NaN or infinity.
     mean: Floats
@@ -84,7 +84,9 @@ def _survey(block: Block, folds: Sequence[Fold], target: Target, moments: bool) 
     surveys = []
     for own in counts(folds, block):
         weights = own * (1.0 if block.weights is None else block.weights)
-        sizes, totals = (np.bincount(codes, w, target.n_classes) for w in (own, weights))
+        sizes, totals = (
+            np.bincount(codes, w, target.n_classes).astype(float) for w in (own, weights)
+        )
         n_bad = 0 if bad is None else int(own[bad].sum())
         used = np.flatnonzero(weights if moments else weights[:0])
         surveys.append(Survey(sizes, totals, n_bad, *_moments(X, weights, used)))
