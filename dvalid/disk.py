@@ -3,23 +3,25 @@
 They are read in blocks and never mapped, since mapped pages count toward a worker's limit.
 """
 
-import math
 import pickle
+import threading
 import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from dvalid.arrays import Ints
-from dvalid.block import take
+from dvalid.arrays import Array, Ints
 from dvalid.errors import StoreError
 
 Columns: TypeAlias = Sequence[Any]
 """Arrays with the same rows. None stands for one that is absent."""
+
+_thread = threading.local()
 
 
 class _File:
@@ -57,31 +59,61 @@ class Box(_File):
                 yield pickle.load(file)
 
 
+class _Column(_File):
+    def __init__(self, folder: Path, like: Array) -> None:
+        super().__init__(folder)
+        self.dtype, self.row_shape = like.dtype, like.shape[1:]
+
+    def write(self, values: Array, positions: Ints | None) -> None:
+        if positions is not None:
+            staged = _staging(len(positions) * values[:1].nbytes).view(values.dtype)
+            staged = staged.reshape(len(positions), *self.row_shape)
+            values = values.take(positions, axis=0, out=staged, mode="clip")
+        with self.appending() as file:
+            file.write(np.ascontiguousarray(values, self.dtype).ravel().data)
+
+    def read(self, n_rows: int, size: int) -> Iterator[Array]:
+        buffer = np.empty((min(size, n_rows), *self.row_shape), self.dtype)
+        for start in range(0, n_rows, size):
+            own = buffer[: n_rows - start]
+            with self.path.open("rb") as file:
+                file.seek(start * buffer[0].nbytes)
+                if file.readinto(own.ravel().view(np.uint8).data) < own.nbytes:
+                    raise StoreError(f"The scratch file {self.path} was cut short. Run again.")
+            yield own
+
+
+def _staging(n_bytes: int) -> Array:
+    """Dask's workers hand freed memory back at once, and new memory costs more than the copy."""
+    if len(getattr(_thread, "buffer", ())) <= n_bytes:
+        _thread.buffer = np.empty(n_bytes + n_bytes // 4 + 1, np.uint8)
+    return _thread.buffer[:n_bytes]  # type: ignore[no-any-return]
+
+
 class Pile:
     """Rows on disk, with one file for each column."""
 
     def __init__(self, folder: Path, batch_rows: int = 2**16) -> None:
         self._folder, self._batch_rows, self.n_rows = folder, batch_rows, 0
-        self._columns: list[Any] = []
+        self._columns: list[_Column | None] = []
 
-    def append(self, columns: Columns) -> None:
-        """Write more rows. The first column is never absent."""
+    def append(self, columns: Columns, positions: Ints | None = None) -> None:
+        """Write more rows: all, or those at some positions. The first column is never absent."""
         self._columns = self._columns or [
-            None if values is None else (_File(self._folder), values.dtype, values.shape[1:])
-            for values in columns
+            None if values is None else _Column(self._folder, values) for values in columns
         ]
         for column, values in zip(self._columns, columns, strict=True):
             if column:
-                with column[0].appending() as file:
-                    file.write(np.ascontiguousarray(values, column[1]).ravel().data)
-        self.n_rows += len(columns[0])
+                column.write(values, positions)
+        self.n_rows += len(columns[0] if positions is None else positions)
 
     def batches(self, size: int = 0, skipped: int = 0) -> Iterator[Columns]:
-        """Yield at most `size` rows at a time, without the first `skipped` columns."""
-        size = size or self._batch_rows
-        for start in range(0, self.n_rows, size):
-            n_rows = min(size, self.n_rows - start)
-            yield [column and _read(start, n_rows, *column) for column in self._columns[skipped:]]
+        """Yield at most `size` rows at a time, without the first `skipped` columns.
+
+        Each batch overwrites the one before.
+        """
+        size, own = size or self._batch_rows, self._columns[skipped:]
+        return zip(*(c.read(self.n_rows, size) if c else repeat(None) for c in own), strict=False)
 
     def __iter__(self) -> Iterator[Columns]:
         return self.batches()
@@ -91,21 +123,10 @@ class Pile:
         return next(self.batches(self.n_rows))
 
 
-def _read(start: int, n_rows: int, file: _File, dtype: np.dtype[Any], shape: Any) -> Any:
-    width = math.prod(shape)
-    values = np.fromfile(file.path, dtype, n_rows * width, offset=start * width * dtype.itemsize)
-    return values.reshape(n_rows, *shape)
-
-
-def pick(columns: Columns, positions: Ints) -> Columns:
-    """Return some rows of each column."""
-    return [take(values, positions) for values in columns]
-
-
 def deal(columns: Columns, numbers: Ints, piles: Mapping[int, Pile]) -> None:
     """Append each row to the pile of its number, keeping their order."""
     counts = np.bincount(numbers)
     order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
     for number, own in enumerate(np.split(order, np.cumsum(counts)[:-1])):
         if len(own):
-            piles[number].append(pick(columns, own))
+            piles[number].append(columns, own)

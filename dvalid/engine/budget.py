@@ -38,7 +38,7 @@ class Budget:
         if needed <= self.room:
             return None
         return BudgetError(
-            f"{what} needs about {format_bytes(int(needed))} in one worker, and there is room for "
+            f"{what} needs about {format_bytes(int(needed))} in one process, and there is room for "
             f"{format_bytes(self.room)} within its limit of {format_bytes(self.limit)}. {remedy}"
         )
 

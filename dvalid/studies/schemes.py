@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import model_selection
 
 from dvalid.block import Block, Scan
+from dvalid.engine.budget import Budget, machine_memory
 from dvalid.errors import whole_number
 from dvalid.fingerprint import fingerprint
 from dvalid.routes.problem import Problem
@@ -15,6 +16,8 @@ from dvalid.splits.folds import InsideFold, Split
 from dvalid.splits.foreign import check_splits, foreign_split
 from dvalid.splits.splitters import KFold, LeaveOneOut, Splitter
 from dvalid.target import Census
+
+_LISTED_BYTES = 96  # A row's labels, and its number in the arrays that cut and keep the folds.
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,16 @@ def cut(cv: Any, problem: Problem) -> Split:
         cv = LeaveOneOut()
     if isinstance(cv, Splitter):
         return cv.cut(problem.census, problem.data.scan)
-    labels = problem.data.scan(_itself, Block.join, labelled=False)
     # scikit-learn's splitters only count the rows of X, but another might look at them.
-    if hasattr(cv, "split") and not type(cv).__module__.startswith("sklearn."):
+    reads_features = hasattr(cv, "split") and not type(cv).__module__.startswith("sklearn.")
+    n_rows = problem.source.n_rows
+    Budget(machine_memory(), 1).require(
+        f"A splitter that lists {n_rows:,} rows",
+        n_rows * (_LISTED_BYTES + 2 * problem.row_bytes * reads_features),
+        "Use dv.KFold or dv.Holdout, which list none.",
+    )
+    labels = problem.data.scan(_itself, Block.join, labelled=False)
+    if reads_features:
         blocks: list[Block] = []
         problem.data.visit(blocks.append)
         return foreign_split(cv, labels, Block.join(sorted(blocks, key=lambda b: b.number)).X)

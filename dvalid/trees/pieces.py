@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dvalid.disk import Pile, pick
+from dvalid.disk import Pile
 from dvalid.randomness import scramble
 from dvalid.trees.grow import grow
 from dvalid.trees.growth import Bud, Growth, Sample
@@ -76,7 +76,7 @@ def _bag(samples: Iterable[Sample], workshop: Workshop) -> Pile:
     pile = Pile(workshop.folder)
     for sample in samples:
         counted = (sample.counts > 0) & (sample.weights > 0).all(axis=1)
-        pile.append(pick(sample, np.flatnonzero(counted)))
+        pile.append(sample, np.flatnonzero(counted))
     return pile
 
 
@@ -87,8 +87,8 @@ def _partition(pile: Pile, split: Tree, workshop: Workshop) -> tuple[Pile, Pile]
     left, right = Pile(workshop.folder), Pile(workshop.folder)
     for columns in pile.batches(workshop.batch_rows):
         sides = goes_right.take(columns[0][:, feature])
-        left.append(pick(columns, np.flatnonzero(~sides)))
-        right.append(pick(columns, np.flatnonzero(sides)))
+        left.append(columns, np.flatnonzero(~sides))
+        right.append(columns, np.flatnonzero(sides))
     return left, right
 
 

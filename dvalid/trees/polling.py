@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from dvalid.arrays import Floats, Ints
-from dvalid.disk import Columns, pick
+from dvalid.block import take
+from dvalid.disk import Columns
 from dvalid.randomness import permute, random_key
 from dvalid.trees.bag import Bag
 from dvalid.trees.paged import PagedTree
@@ -30,7 +31,9 @@ def cast(tree: Tree | PagedTree, rows: Rows, bag: Bag | None) -> Iterator[Ballot
 
 def left_out(rows: Rows, bag: Bag) -> Iterator[Columns]:
     """Yield the codes, targets and weights of the rows outside a bag."""
-    return (pick(table[:3], np.flatnonzero(counts == 0)) for _, table, counts in drawn(rows, bag))
+    for _, table, counts in drawn(rows, bag):
+        own = np.flatnonzero(counts == 0)
+        yield [take(column, own) for column in table[:3]]
 
 
 def rises(

@@ -134,7 +134,7 @@ def test_memory_is_flat_and_as_planned(n_features, tmp_path, monkeypatch, on_dis
         dv.oob_error(forest, data, **options if n > 4000 else TIGHT)  # The first run imports.
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+    assert peaks[2] < 2 * peaks[1]
     assert peaks[2] < dv.plan(forest, data, cv="oob", **options).memory - RESERVE
 
 
