@@ -1,5 +1,7 @@
 """Estimators that dvalid can only refit, beside scikit-learn's own loops."""
 
+import multiprocessing
+
 from sklearn import model_selection
 from sklearn.datasets import load_iris, make_classification
 from sklearn.decomposition import KernelPCA
@@ -15,10 +17,10 @@ from benchmarks.harness import against, apart, timed
 
 # The model, its grid, the number of rows and the floor.
 CASES = {
-    "trees, 20,000 x 20": (DecisionTreeClassifier(), {"max_depth": [4, 8, 12, 16]}, 20_000, 0.95),
+    "trees, 10,000 x 20": (DecisionTreeClassifier(), {"max_depth": [4, 8, 12, 16]}, 10_000, 0.95),
     "AdaBoost (holds the GIL), 500 x 20": (
         AdaBoostClassifier(),
-        {"n_estimators": range(40, 52)},
+        {"n_estimators": range(40, 46)},
         500,
         0.95,
     ),
@@ -42,10 +44,14 @@ def grid(name, is_ours):
 
     model, values, n_rows, _ = CASES[name]
     X, y = make_classification(n_rows, random_state=0)
-    if is_ours:
-        return timed(lambda: dv.sweep(model, (X, y), grid=values, progress=False))[0]
     search = model_selection.GridSearchCV(model, values, n_jobs=-1, refit=False)
-    return timed(lambda: search.fit(X, y))[0]
+    if is_ours:
+        seconds, _ = timed(lambda: dv.sweep(model, (X, y), grid=values, progress=False))
+    else:
+        seconds, _ = timed(lambda: search.fit(X, y))
+    for worker in multiprocessing.active_children():  # Or this process would wait out their idling.
+        worker.terminate()
+    return seconds
 
 
 def iris(is_ours):

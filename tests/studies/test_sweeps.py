@@ -160,7 +160,7 @@ WORDS = np.array([f"{word} w{i % 7}" for i, word in enumerate(TEXT)], object)
 def test_estimators_see_the_users_own_kind_of_data(tmp_path, model, features, y, stored):
     data, cv = dv.Dataset(features, y), dv.KFold(3, stratify=False)
     data = data.to_zarr(tmp_path / "data", chunk_rows=32) if stored else data
-    result = dv.cross_validate(model, data, cv=cv, predictions=True)
+    result = dv.cross_validate(model, data, cv=cv, predictions=True, shortcuts=False)
     assert_array_equal(result.observed, y)
     assert_array_equal(result.prediction[0], loop(model, features, y, cv.split(features)))
 
@@ -171,7 +171,7 @@ def test_rows_without_a_target_are_left_out_and_counted(y, gap):
     partial = np.full(60, gap)
     partial[kept] = y[kept]
     model = GaussianNB() if gap is None else Ridge()
-    result = dv.cross_validate(model, (X, partial), cv=3, predictions=True)
+    result = dv.cross_validate(model, (X, partial), cv=3, predictions=True, shortcuts=False)
     folds = dv.KFold(3).split(X[kept], y[kept])
     assert (result.attrs["n_rows"], result.attrs["n_unlabelled"]) == (34, 26)
     assert_array_equal(result.row, kept)

@@ -34,7 +34,7 @@ class Search(Protocol):
         """Return the rows of a block that are predicted."""
 
     def scored(self, queries: Block, nearest: Nearest) -> Scored:
-        """Hand queries to their folds."""
+        """Hand queries, which are sorted by group, to their folds."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,7 @@ class AllParts:
         if self.rowwise:
             yield 0, queries, nearest
             return
-        order = np.argsort(queries.groups, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(queries.groups[order])) + 1):
+        for own in np.split(np.arange(len(queries)), np.flatnonzero(np.diff(queries.groups)) + 1):
             yield self.first + int(queries.groups[own[0]]), queries.take(own), nearest.take(own)
 
 

@@ -77,8 +77,9 @@ def look_up(task: Task, source: Source, request: Request) -> Found:
     found = Found(seconds=time.perf_counter() - started)
     if request.predictions and not task.side:
         found.neighbors = queries.rows, nearest.rows
-    for own in _runs(len(queries), task.scored_rows):
-        for scored in search.scored(replace(queries, X=None).take(own), nearest.take(own)):
+    queries, by_group = replace(queries, X=None), np.argsort(queries.groups, kind="stable")
+    for own in map(by_group.take, _runs(len(queries), task.scored_rows)):
+        for scored in search.scored(queries.take(own), nearest.take(own)):
             _score(found, task, request, *scored)
     return found
 

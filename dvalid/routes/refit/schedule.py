@@ -59,7 +59,8 @@ class Schedule:
         # A step's output is taken to be as large as its input. A job checks the real size.
         kept = sum(split.largest) + request.train_score * split.largest[0]
         n_steps = shares * max(len(entrant.keys) for entrant in entrants)
-        claimed = max(memory, min(memory + n_steps * kept * problem.row_bytes, budget.room))
+        most = budget.room if families else budget.share  # Only a costly step may idle a thread.
+        claimed = max(memory, min(memory + n_steps * kept * problem.row_bytes, most))
         return cls(batches, claimed, max(claimed, budget.share) - memory)
 
 

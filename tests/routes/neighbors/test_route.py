@@ -248,8 +248,8 @@ def test_leaving_groups_out_on_a_cluster(cluster):
 
 def test_memory_follows_the_plan_where_refit_is_refused(monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 2**16)
-    rows = np.random.default_rng(0).normal(size=(120_000, 3))
-    arguments, options = (KNeighborsRegressor(), (rows, rows[:, 0])), {"memory_limit": "24MB"}
+    rows = np.random.default_rng(0).normal(size=(60_000, 3))
+    arguments, options = (KNeighborsRegressor(), (rows, rows[:, 0])), {"memory_limit": "16MB"}
     with pytest.raises(MemoryError):
         dv.sweep(*arguments, shortcuts=False, **options)
     expected, plan = dv.sweep(*arguments), dv.plan(*arguments, **options)
@@ -259,5 +259,5 @@ def test_memory_follows_the_plan_where_refit_is_refused(monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < plan.routes.memory["neighbors"] <= 6e6
+    assert peak < plan.routes.memory["neighbors"] <= 4e6
     assert_same(result, expected)

@@ -148,7 +148,7 @@ def test_a_shared_step_that_fails_fails_its_candidates_alone():
 def test_noise_with_feature_selection_scores_chance():
     noise, y = np.random.default_rng(0).normal(size=(100, 2000)), np.arange(100) % 2
     model = make_pipeline(SelectKBest(k=20), LogisticRegression())
-    result = dv.sweep(model, (noise, y), grid={"logisticregression__C": [0.1, 1]})
+    result = dv.sweep(model, (noise, y), grid={"logisticregression__fit_intercept": [False, True]})
     assert (abs(result.score.sel(metric="error") - 0.5) < 0.17).all()  # 0.1 if selection leaks.
 
 
