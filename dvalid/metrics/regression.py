@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,19 +33,20 @@ class Residuals:
         """
         weight, observed = p.weight, p.observed.T
 
-        def total(values: Floats) -> Floats:
-            return values.sum(axis=-1) if p.weights is None else np.vecdot(values, p.weights)  # type: ignore[no-any-return]
+        # With each target's values contiguous, the sums are products that BLAS computes.
+        weights = np.ones(len(p.rows)) if p.weights is None else p.weights
 
-        # With each target's values contiguous, NumPy's inner loops run over rows, not targets.
+        def squares(values: Floats) -> Any:
+            return np.vecdot(values, values if p.weights is None else values * weights)
+
         work = np.subtract(observed, predicted, order="C")
-        absolute = total(np.abs(work, out=work))
-        squared = total(np.square(work, out=work))
+        squared, absolute = squares(work), np.vecdot(np.abs(work, out=work), weights)
         # Measured from one of its values, a constant target has a spread of exactly zero.
         pivot = p.observed[0 if p.weights is None else p.weights.argmax()]
         work = np.subtract(observed, pivot[:, None], order="C")
-        shift = total(work) / (weight or 1)
+        shift = np.vecdot(work, weights) / (weight or 1)
         work -= shift[:, None]
-        return cls(weight, squared, absolute, pivot + shift, total(np.square(work, out=work)))
+        return cls(weight, squared, absolute, pivot + shift, squares(work))
 
     def unstack(self) -> list[Self]:
         """Return the state of each model."""

@@ -165,7 +165,7 @@ _MODELS: dict[str, dict[str, Check]] = {
 }
 _PIPELINE: dict[str, Check] = {
     "steps": lambda steps: len(dict(steps)) == len(steps) and not any("__" in n for n, _ in steps),
-    "transform_input": _among(None),
+    "transform_input": lambda names: names in (None, ("X_val",)),  # The defaults.
     "memory": _among(None),
     "verbose": _off,
 }

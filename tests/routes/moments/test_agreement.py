@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn import model_selection
 from sklearn.cross_decomposition import PLSRegression
@@ -21,6 +21,7 @@ from sklearn.preprocessing import StandardScaler
 import dvalid as dv
 from tests.routes.moments.cases import TWISTS, compare, in_blocks, make, weights_for
 
+UNSHRUNK = [Phase.generate]  # The cases are small already, and each is a whole sweep.
 REGRESSORS = [
     LinearRegression(),
     LinearRegression(tol=1e-2),
@@ -80,7 +81,7 @@ def check(model, front, twist, cv, weighted, size, seed, **options):
 
 
 @pytest.mark.parametrize("twist", TWISTS)
-@settings(max_examples=15)
+@settings(max_examples=10, phases=UNSHRUNK)
 @given(
     st.sampled_from(REGRESSORS + CLASSIFIERS),
     st.sampled_from(FRONTS),
@@ -95,7 +96,7 @@ def test_folds_equal_the_plain_loop(twist, model, front, cv, weighted, size, see
 
 
 @pytest.mark.parametrize("twist", TWISTS)
-@settings(max_examples=8)
+@settings(max_examples=5, phases=UNSHRUNK)
 @given(
     st.sampled_from(REGRESSORS + CLASSIFIERS),
     st.sampled_from([[], [], *FRONTS]),

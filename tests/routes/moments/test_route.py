@@ -117,6 +117,25 @@ def test_nearly_collinear_columns_keep_their_digits():
     assert compare(LinearRegression(), (X, y), tolerance=1e-9)
 
 
+def test_a_constant_column_whose_mean_rounds_changes_nothing():
+    X, y, _ = make(n_classes=3)
+    assert compare(LDA(), (np.c_[X, np.full(len(X), 0.1)], y), (X, y))
+
+
+def test_many_pls_components_of_several_targets():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(120, 40)) * 0.85 ** np.arange(40) @ random.normal(size=(40, 40))
+    y = X[:, :3] + random.normal(size=(120, 3))
+    assert compare(PLSRegression(), (X, y), grid={"n_components": [1, 30, 7]}, cv=2)
+
+
+@pytest.mark.parametrize("layout", [np.asfortranarray, np.float32, np.asarray])
+def test_blocks_large_enough_for_the_kernel(layout):
+    X = layout(np.random.default_rng(0).normal(size=(2**15, 17)))
+    y = np.sin(np.arange(len(X))) + X[:, 0]
+    assert compare(Ridge(), (X, y), (X.astype(float), y), cv=2)
+
+
 def test_a_fit_that_rounding_decides_is_handed_back():
     X, y, _ = make("duplicate")
     result = dv.sweep(PLSRegression(), (X, y), grid={"n_components": [4, 5]})
@@ -155,6 +174,7 @@ def test_memory_is_within_the_projection_and_does_not_follow_the_rows():
     def peak(n_rows):
         X = np.random.default_rng(0).normal(size=(n_rows, 40))
         data, grid = (X, X.sum(axis=1)), {"alpha": [1, 2, 3]}
+        dv.sweep(Ridge(), data)  # Loading the kernel is part of the reserve.
         projected = dv.plan(Ridge(), data, grid=grid).routes.memory["moments"]
         tracemalloc.start()
         dv.sweep(Ridge(), data, grid=grid)
@@ -163,7 +183,7 @@ def test_memory_is_within_the_projection_and_does_not_follow_the_rows():
         assert used < projected
         return used
 
-    assert peak(480_000) < 2 * peak(60_000)
+    assert peak(640_000) < 1.5 * peak(160_000)
 
 
 @pytest.mark.parametrize(
