@@ -17,7 +17,7 @@ from benchmarks.harness import against, apart, timed, verdict
 
 STRENGTH = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
 NEWTON = LogisticRegression(solver="newton-cholesky")
-SHAPES = [(200_000, 28, 2), (50_000, 28, 5), (30_000, 200, 2), (1_000, 10, 3)]
+SHAPES = [(200_000, 28, 2), (50_000, 28, 5), (15_000, 150, 2), (1_000, 10, 3)]
 STORE_SHAPE = (4_000_000, 32, 2)  # 1 GB, for workers that have 256 MB of room.
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -13,6 +14,10 @@ from sklearn.base import clone
 import dvalid as dv
 
 QUIRKS = ("offset", "constant", "collinear", "separable", "wide", "float32", "duplicated", "rare")
+# With weights, StandardScaler can round a constant's variance to below zero, and then masks it.
+scaler_may_round = pytest.mark.filterwarnings(
+    "ignore:invalid value encountered in sqrt:RuntimeWarning"
+)
 FORMS = {
     "array": np.asarray,
     "table": lambda X: pd.DataFrame(X).add_prefix("x"),

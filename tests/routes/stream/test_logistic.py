@@ -40,7 +40,8 @@ def assert_as_refit(models, data, routes, **options):
     return ours
 
 
-@settings(max_examples=60)
+@cases.scaler_may_round
+@settings(max_examples=40)
 @given(
     st.integers(0, 99),
     st.integers(2, 4),

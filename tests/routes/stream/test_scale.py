@@ -100,6 +100,7 @@ def test_memory_follows_the_plan_and_not_the_rows(name):
     data = cases.in_blocks(dv.Dataset(X, X[:, 0] + X[:, 1] ** 3 > X[:, 2] ** 5), 5000)
     options = {"cv": dv.Holdout(), "memory_limit": "24MB"}
     planned = dv.plan(MODELS[name], data, **options).memory - RESERVE
+    dv.sweep(MODELS[name], cases.make())  # Or first imports would be counted.
     tracemalloc.start()
     dv.sweep(MODELS[name], data, **options)
     peak = tracemalloc.get_traced_memory()[1]

@@ -41,6 +41,7 @@ def assert_are_plain_loops(models, route, seed, n_classes, quirk, form, weights,
         cases.assert_is_plain_loop(own, model, X, y, cv, atol, sample_weight=weights)
 
 
+@cases.scaler_may_round
 @settings(max_examples=15)
 @awkward
 def test_incremental_is_the_plain_loop(**case):
