@@ -1,6 +1,7 @@
 """Hard data, and the comparison with the plain loop."""
 
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,7 +66,8 @@ def in_blocks(monkeypatch, n_bytes=512):
 
 def plain_loop(model, data, **options):
     """Return the result of refitting, or the error if every fit fails."""
-    with warnings.catch_warnings():
+    # With one core no processes start, which would take longer than these fits.
+    with warnings.catch_warnings(), patch("dvalid.engine.start.CPU_COUNT", 1):
         warnings.simplefilter("ignore")  # scikit-learn remarks on most of these cases.
         try:
             return dv.sweep(model, data, **options | {"shortcuts": False, "client": None})

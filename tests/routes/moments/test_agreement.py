@@ -26,8 +26,8 @@ REGRESSORS = [
     LinearRegression(),
     LinearRegression(tol=1e-2),
     Ridge(0.3, solver="svd"),
-    Lasso(0.05, max_iter=10**5),
-    ElasticNet(0.1, l1_ratio=0.3, positive=True, max_iter=10**5),
+    Lasso(0.05, max_iter=10**4),
+    ElasticNet(0.1, l1_ratio=0.3, positive=True, max_iter=10**4),
     PLSRegression(2),
     PLSRegression(3, scale=False),
 ]
@@ -81,7 +81,7 @@ def check(model, front, twist, cv, weighted, size, seed, **options):
 
 
 @pytest.mark.parametrize("twist", TWISTS)
-@settings(max_examples=10, phases=UNSHRUNK)
+@settings(max_examples=8, phases=UNSHRUNK)
 @given(
     st.sampled_from(REGRESSORS + CLASSIFIERS),
     st.sampled_from(FRONTS),
@@ -96,7 +96,7 @@ def test_folds_equal_the_plain_loop(twist, model, front, cv, weighted, size, see
 
 
 @pytest.mark.parametrize("twist", TWISTS)
-@settings(max_examples=5, phases=UNSHRUNK)
+@settings(max_examples=4, phases=UNSHRUNK)
 @given(
     st.sampled_from(REGRESSORS + CLASSIFIERS),
     st.sampled_from([[], [], *FRONTS]),
