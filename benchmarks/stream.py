@@ -18,7 +18,7 @@ from benchmarks.harness import against, apart, timed, verdict
 STRENGTH = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
 NEWTON = LogisticRegression(solver="newton-cholesky")
 SHAPES = [(200_000, 28, 2), (50_000, 28, 5), (15_000, 150, 2), (1_000, 10, 3)]
-STORE_SHAPE = (4_000_000, 32, 2)  # 1 GB, for workers that have 256 MB of room.
+STORE_SHAPE = (1_000_000, 32, 2)  # 256 MB, for workers that have 100 MB of room.
 
 
 def rows(n_rows, n_features, n_classes):
@@ -87,7 +87,7 @@ def bare_read(path):
 def study(path, model, grid):
     import dvalid as dv
 
-    options = {"grid": grid, "memory_limit": "880MB", "progress": False}
+    options = {"grid": grid, "memory_limit": "400MB", "progress": False}
     return timed(lambda: dv.sweep(model, path, **options), 1)[0]
 
 
@@ -108,7 +108,7 @@ def on_a_store():
         for name, case in cases.items():
             ours = apart(tidily, study, path, *case)
             figures = f"dvalid {ours:.3g} s, a bare read {read:.3g} s: {ours / read:.1f} reads"
-            yield verdict(f"{name}, 1 GB store", figures, True)
+            yield verdict(f"{name}, 256 MB store", figures, True)
 
 
 def run():
