@@ -49,8 +49,8 @@ def grid(name, is_ours):
         seconds, _ = timed(lambda: dv.sweep(model, (X, y), grid=values, progress=False))
     else:
         seconds, _ = timed(lambda: search.fit(X, y))
-    for worker in multiprocessing.active_children():  # Or this process would wait out their idling.
-        worker.terminate()
+        for worker in multiprocessing.active_children():  # Or it would wait out their idling.
+            worker.terminate()
     return seconds
 
 

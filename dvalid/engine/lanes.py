@@ -15,6 +15,8 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import chain
+from multiprocessing.util import Finalize
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -30,6 +32,13 @@ _IDLE_SECONDS = 300
 
 _idle: dict[Any, list[Any]] = {}  # Started processes, by the state of the code that they import.
 _idle_lock = threading.Lock()
+
+
+def _dismiss() -> None:
+    with _idle_lock:
+        for process in chain(*_idle.values()):
+            process.shutdown(kill_workers=True)
+        _idle.clear()
 
 
 class _CannotTravel(Exception):
@@ -122,7 +131,10 @@ class Lanes:
                 self._enlist(started[i] if i < len(started) else None)
 
     def _enlist(self, process: Any) -> None:
-        process = process or ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+        if process is None:
+            process = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+            # A child of multiprocessing waits for its own children before it runs any other hook.
+            Finalize(None, _dismiss, exitpriority=100)
         try:
             warming = process.submit(_warm_up, self._path)
         except BrokenExecutor:  # It was killed while idle.

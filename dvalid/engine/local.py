@@ -1,8 +1,10 @@
 """This machine's cores, through Dask's local scheduler: no port and no start-up."""
 
+import multiprocessing
 import pickle
 import threading
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -49,9 +51,12 @@ class LocalEngine(Engine):
     def run(
         self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
     ) -> None:
-        lanes = Lanes(self.threads, self._folder) if foreign and self.threads > 1 else None
+        # A daemon, such as a member of a multiprocessing pool, may not start processes.
+        has_lanes = foreign and self.threads > 1 and not multiprocessing.current_process().daemon
+        lanes = Lanes(self.threads, self._folder) if has_lanes else None
 
-        def work(position: int, job: Job) -> None:
+        def work(waiting: deque[tuple[int, Job]]) -> None:
+            position, job = waiting.popleft()  # In the jobs' order, whatever Dask's.
             function = partial(perform, self.config, job.function)
             inputs = [[h.value for h in i] if isinstance(i, list) else i.value for i in job.inputs]
             with admitted(0 if self._is_nested else job.memory, self.budget.room):
@@ -62,12 +67,9 @@ class LocalEngine(Engine):
 
         numbered = enumerate(jobs)
         try:
-            while window := list(islice(numbered, _WINDOW * self.threads)):
+            while window := deque(islice(numbered, _WINDOW * self.threads)):
                 keys = [(job.name, position) for position, job in window]
-                graph = {
-                    key: Task(key, partial(work, *pair))
-                    for key, pair in zip(keys, window, strict=True)
-                }
+                graph = {key: Task(key, partial(work, window)) for key in keys}
                 if len(keys) == 1 or self.threads == 1:
                     dask.local.get_sync(graph, keys)
                 else:

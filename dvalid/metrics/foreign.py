@@ -15,6 +15,12 @@ from dvalid.metrics.protocol import METHODS, MergeableMetric, Predictions
 from dvalid.target import Target
 
 _RANKING = ("roc_auc_score", "average_precision_score")
+STREAMING = "Give the workers more memory, or use a built-in metric or a dv.MergeableMetric."
+
+
+def gathering(n_rows: int) -> str:
+    """Name the work of these metrics, for a refusal."""
+    return f"Gathering {n_rows:,} predictions for a metric that is not built in"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.svm import SVR
 
@@ -41,6 +42,11 @@ def test_a_splitter_that_lists_rows_is_refused_past_this_machines_memory(monkeyp
     monkeypatch.setattr(schemes, "machine_memory", lambda: 2**20)
     with pytest.raises(MemoryError, match=r"lists 20,000 rows.*dv\.KFold"):
         dv.plan(SVR(), DATA, cv=KFold(2))
+
+
+def test_scoring_refuses_to_gather_more_predictions_than_fit():
+    with pytest.raises(MemoryError, match="Gathering 20,000 predictions"):
+        dv.score(Ridge().fit(*DATA), DATA, metrics="neg_max_error", memory_limit="1MB")
 
 
 def test_a_plan_shows_each_route_and_fits_nothing():

@@ -48,6 +48,17 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert (done.stdout.split(), done.stderr, done.returncode) == (["started", "True"], "", 0)
 
 
+def test_a_child_process_that_ran_a_study_can_exit(tmp_path):
+    (tmp_path / "study.py").write_text(SCRIPT)
+    script = (
+        "from multiprocessing import get_context; import runpy; "
+        "get_context('spawn').Process(target=runpy.run_path, args=['study.py']).start()"
+    )
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert (done.stdout.split(), done.returncode) == (["started", "True"], 0)
+
+
 @pytest.fixture
 def study(monkeypatch):
     """A study whose first fit lasts until the worker processes have taken over."""

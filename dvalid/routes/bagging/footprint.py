@@ -6,7 +6,7 @@ from typing import Self
 
 from dvalid.engine.budget import Budget
 from dvalid.errors import BudgetError
-from dvalid.metrics.foreign import Gathered
+from dvalid.metrics.foreign import STREAMING, Gathered, gathering
 from dvalid.metrics.ranking import MAX_SCORES
 from dvalid.metrics.scoring import Scoring
 from dvalid.routes.problem import Problem
@@ -155,8 +155,8 @@ def _refusal(problem: Problem, load: Load, budget: Budget, fixed: int) -> Budget
             "Give the workers more memory, or write smaller chunks with to_zarr.",
         )
         or budget.refusal(
-            f"Gathering {load.n_scored:,} predictions for a metric that is not built in",
+            gathering(load.n_scored),
             3 * _state_bytes(load) * min(problem.engine.threads, load.n_trees) if gathers else 0,
-            "Give the workers more memory, or use a built-in metric or a dv.MergeableMetric.",
+            STREAMING,
         )
     )

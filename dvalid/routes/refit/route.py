@@ -10,6 +10,7 @@ from sklearn.base import clone
 from dvalid.data.source import Source
 from dvalid.engine.base import Job
 from dvalid.engine.sharing import native_threads
+from dvalid.metrics.foreign import STREAMING, Gathered, gathering
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
@@ -100,7 +101,9 @@ def _fit(fitter: Fitter, n_rows: int, source: Source) -> Any:
 def score_fitted(problem: Problem, model: Any, scoring: Scoring) -> States:
     """Return the metric states of a fitted model on all labelled rows."""
     engine = problem.engine
-    spans = problem.source.spans(4 * engine.threads)
+    spans, n_rows = problem.source.spans(4 * engine.threads), problem.census.n_rows
+    if Gathered in scoring.kinds:
+        engine.budget.require(gathering(n_rows), 3 * n_rows * scoring.bytes_per_row, STREAMING)
     work = partial(_score, scoring, scoring.methods(model), engine.cores_per_job(len(spans)))
     inputs = (problem.data.handle, engine.share(model))
     engine.progress.start(problem.source.n_blocks, "block")
