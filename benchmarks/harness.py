@@ -9,7 +9,15 @@ from concurrent.futures import ProcessPoolExecutor
 def apart(function, *arguments):
     """Return a function's result, computed in a fresh process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+        return process.submit(_tidily, function, *arguments).result()
+
+
+def _tidily(function, *arguments):
+    """joblib's idle workers would keep their parent from ending for minutes."""
+    result = function(*arguments)
+    for child in multiprocessing.active_children():
+        child.terminate()
+    return result
 
 
 def timed(call, repeats=3):

@@ -1,7 +1,5 @@
 """Estimators that dvalid can only refit, beside scikit-learn's own loops."""
 
-import multiprocessing
-
 from sklearn import model_selection
 from sklearn.datasets import load_iris, make_classification
 from sklearn.decomposition import KernelPCA
@@ -46,12 +44,8 @@ def grid(name, is_ours):
     X, y = make_classification(n_rows, random_state=0)
     search = model_selection.GridSearchCV(model, values, n_jobs=-1, refit=False)
     if is_ours:
-        seconds, _ = timed(lambda: dv.sweep(model, (X, y), grid=values, progress=False))
-    else:
-        seconds, _ = timed(lambda: search.fit(X, y))
-        for worker in multiprocessing.active_children():  # Or it would wait out their idling.
-            worker.terminate()
-    return seconds
+        return timed(lambda: dv.sweep(model, (X, y), grid=values, progress=False))[0]
+    return timed(lambda: search.fit(X, y))[0]
 
 
 def iris(is_ours):

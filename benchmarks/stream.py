@@ -1,6 +1,5 @@
 """Streamed models, beside GridSearchCV and beside a bare read of their store."""
 
-import multiprocessing
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -28,14 +27,6 @@ def rows(n_rows, n_features, n_classes):
     return X, (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
 
 
-def tidily(function, *arguments):
-    """Idle worker processes would otherwise keep their parent from ending for minutes."""
-    result = function(*arguments)
-    for child in multiprocessing.active_children():
-        child.terminate()
-    return result
-
-
 def search(ours, theirs, grid, shape, is_ours):
     import dvalid as dv
 
@@ -50,7 +41,7 @@ def search(ours, theirs, grid, shape, is_ours):
 
 
 def beside_search(work, *case, floor):
-    ours, theirs = apart(tidily, search, *case, True), apart(tidily, search, *case, False)
+    ours, theirs = apart(search, *case, True), apart(search, *case, False)
     return against(work, ours, "GridSearchCV", theirs, floor)
 
 
@@ -106,7 +97,7 @@ def on_a_store():
         apart(write, path := f"{folder}/rows.zarr")
         read = apart(bare_read, path)
         for name, case in cases.items():
-            ours = apart(tidily, study, path, *case)
+            ours = apart(study, path, *case)
             figures = f"dvalid {ours:.3g} s, a bare read {read:.3g} s: {ours / read:.1f} reads"
             yield verdict(f"{name}, 256 MB store", figures, True)
 

@@ -1,9 +1,7 @@
 """This machine's cores, through Dask's local scheduler: no port and no start-up."""
 
 import multiprocessing
-import pickle
 import threading
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +17,7 @@ from dask.base import compute
 from dask.delayed import Delayed, delayed
 from dask.task_spec import Task
 
+from dvalid.disk import Box
 from dvalid.engine.base import Engine, Handle, Job, inside_job, perform
 from dvalid.engine.budget import Budget, admitted
 from dvalid.engine.lanes import Lanes
@@ -79,9 +78,8 @@ class LocalEngine(Engine):
                 lanes.close()
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
-        paths = [self._folder() / uuid.uuid4().hex for _ in values]
-        digests = compute(*map(delayed(_save), values, paths), scheduler="threads", pool=self._pool)
-        return [(partial(_load, path), digest) for path, digest in zip(paths, digests, strict=True)]
+        save = delayed(partial(_save, self._folder()))
+        return list(compute(*map(save, values), scheduler="threads", pool=self._pool))
 
     def cores_per_job(self, n_jobs: int) -> int:
         return max(1, self.threads // n_jobs)
@@ -95,12 +93,11 @@ class LocalEngine(Engine):
         return self.scratch.open().folder
 
 
-def _save(value: Any, path: Path) -> str:
-    with path.open("wb") as file:
-        pickle.dump(value, file, protocol=5)
-    return fingerprint(value)
+def _save(folder: Path, value: Any) -> tuple[Callable[[], Any], str]:
+    (box := Box(folder)).add(value)
+    return partial(_load, box), fingerprint(value)
 
 
-def _load(path: Path) -> Any:
-    with path.open("rb") as file:
-        return pickle.load(file)
+def _load(box: Box) -> Any:
+    (value,) = box
+    return value

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,8 +19,9 @@ from dvalid.data.columns import cut
 from dvalid.data.dataset import Dataset
 from dvalid.engine.base import Job
 from dvalid.engine.start import start_engine, start_here
-from dvalid.errors import InputError, whole_number
+from dvalid.errors import InputError
 from dvalid.routes.bagging.forests import fit_forest
+from dvalid.routes.models import definite_seed
 from dvalid.routes.problem import Problem
 from dvalid.trees.forest import Forest
 from dvalid.trees.recipe import Recipe
@@ -93,13 +94,9 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
         """Return the checked settings, for dvalid's routes."""
         settings, grown = self.get_params(), self.grown()
         warm_start, seed = settings.pop("warm_start"), settings.pop("random_state")
-        if isinstance(seed, Integral) or not (seed is None or hasattr(seed, "randint")):
-            seed = whole_number("random_state", seed, least=0)
-        elif warm_start and grown:
+        if warm_start and grown and not isinstance(seed, Integral):
             seed = grown.recipe.seed
-        else:
-            seed = int(check_random_state(seed).randint(2**31 - 1))
-        return Recipe(classifies=is_classifier(self), seed=seed, **settings)
+        return Recipe(classifies=is_classifier(self), seed=definite_seed(seed), **settings)
 
     def grown(self) -> Forest | None:
         """Return the fitted trees, for dvalid's routes."""

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import check_array, check_random_state, column_or_1d, get_tags
+from sklearn.utils import check_array, column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from dvalid.arrays import Array, Features
 from dvalid.block import FIELDS, Block, as_labels, check_lengths, narrowed
 from dvalid.errors import InputError, whole_number
-from dvalid.routes.models import classifies, configured
+from dvalid.routes.models import classifies, configured, definite_seed
 from dvalid.routes.stream.epochs import Epochs
 from dvalid.routes.stream.recipe import Recipe
 from dvalid.routes.stream.sample import Sample
@@ -100,11 +99,7 @@ class _Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         # The parts get the seed that a study gives them by default, so that the two agree.
         model = self.model if seed is None else configured(self.model, {}, 0)
-        if isinstance(seed, Integral) or not (seed is None or hasattr(seed, "randint")):
-            seed = whole_number("random_state", seed, least=0)
-        else:
-            seed = int(check_random_state(seed).randint(2**31 - 1))
-        return model, seed
+        return model, definite_seed(seed)
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any = None) -> Self:
         recipe = self.wrapped()

@@ -45,7 +45,7 @@ class Plan:
         return f"{self._shown().to_html()}<p>{escape(self._verdict())}</p>"
 
     def _shown(self) -> pd.DataFrame:
-        sizes = {name: self.routes[name].map(format_bytes) for name in ("memory", "scratch")}
+        sizes = {name: list(map(format_bytes, self.routes[name])) for name in ("memory", "scratch")}
         return self.routes.assign(**sizes)
 
     def _verdict(self) -> str:

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
+from sklearn.utils import check_random_state, get_tags
 
-from dvalid.errors import InputError
+from dvalid.errors import InputError, whole_number
 
 _PARAMETER_NAMES: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
 
@@ -37,6 +37,13 @@ def _check_estimator(model: Any) -> None:
         raise InputError(f"The model is the class {name}. Pass an instance, such as {name}().")
     if not all(hasattr(model, method) for method in ("fit", "get_params", "__sklearn_tags__")):
         raise InputError(f"The model is a {name}. Pass a scikit-learn estimator or pipeline.")
+
+
+def definite_seed(random_state: Any) -> int:
+    """Return an estimator's `random_state` as a number, drawing one from None or a generator."""
+    if random_state is None or hasattr(random_state, "randint"):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    return whole_number("random_state", random_state, least=0)
 
 
 def configured(model: Any, params: Mapping[str, Any], seed: int) -> Any:

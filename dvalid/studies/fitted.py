@@ -24,7 +24,8 @@ from dvalid.studies.run import Run, RunOptions
 def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
     """Return a copy of a model, fitted on all labelled rows with their weights and groups.
 
-    A dvalid forest grows one tree per task. Any other model is one task that holds the rows.
+    Forests, linear and Gaussian models and streamed models read data of any size. Any other model
+    is one task that holds the rows. The fitted model must fit in memory.
 
     Examples
     --------

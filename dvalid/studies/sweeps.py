@@ -41,7 +41,8 @@ def sweep(
 ) -> xr.Dataset:
     """Cross-validate every candidate of a grid on the same folds.
 
-    A task holds one fold's training rows in memory, and streams the rest.
+    Forests, linear and Gaussian models, nearest neighbours and streamed models work at any size.
+    For any other model, a task holds one fold's training rows in memory; see `plan`.
 
     Parameters
     ----------
@@ -108,18 +109,18 @@ def plan(
     {'refit': 5}
     """
     with _set_up(Run(**options), model, data, grid, cv, metrics, train_score, predictions) as study:
-        budget, rows = study.problem.engine.budget, {}
-        for leg in study.legs:
-            cost = vars(leg.route.cost(study.problem, leg.models, study.request))
-            rows[leg.route.NAME] = {
-                "candidates": len(leg.models),
-                **cost,
-                "why": "; ".join(leg.reasons),
-            }
-    refusals = [row.pop("refusal") for row in rows.values()]
-    routes = pd.DataFrame.from_dict(rows, "index").rename_axis("route")
+        legs, budget = study.legs, study.problem.engine.budget
+        costs = [leg.route.cost(study.problem, leg.models, study.request) for leg in legs]
+    routes = pd.DataFrame(
+        map(vars, costs), pd.Index([leg.route.NAME for leg in legs], name="route")
+    )
+    routes.insert(0, "candidates", [len(leg.models) for leg in legs])
+    routes["why"], refusals = (
+        ["; ".join(leg.reasons) for leg in legs],
+        routes.pop("refusal").dropna(),
+    )
     peak = RESERVE + int(routes["memory"].max())
-    return Plan(routes, peak, budget.limit, budget.room, " ".join(map(str, filter(None, refusals))))
+    return Plan(routes, peak, budget.limit, budget.room, " ".join(map(str, refusals)))
 
 
 def cross_validate(

@@ -91,8 +91,11 @@ class Bins:
     def encode(self, X: Features) -> Array:
         """Return the bin of each value."""
         codes, at = np.empty(X.shape, np.uint8), 0
+        held_numbers = ~self.categorical & (
+            self.centres[:, 0] < np.inf
+        )  # It may have held nothing.
         for values, categorical in dense_parts(X):
-            if (strange := np.flatnonzero(categorical & ~self.categorical)).size:
+            if (strange := np.flatnonzero(categorical & held_numbers)).size:
                 raise InputError(
                     f"The column {X.columns[strange[0]]!r} holds categories, but held numbers when "
                     "the forest was fitted. Convert it to numbers."

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 from sklearn.model_selection import KFold
 from sklearn.svm import SVR
 
@@ -47,6 +47,16 @@ def test_a_splitter_that_lists_rows_is_refused_past_this_machines_memory(monkeyp
 def test_scoring_refuses_to_gather_more_predictions_than_fit():
     with pytest.raises(MemoryError, match="Gathering 20,000 predictions"):
         dv.score(Ridge().fit(*DATA), DATA, metrics="neg_max_error", memory_limit="1MB")
+
+
+def test_a_plan_lists_routes_that_share_a_name():
+    models = {
+        "a": dv.Incremental(SGDClassifier()),
+        "b": LogisticRegression(solver="newton-cholesky"),
+    }
+    plan = dv.plan(models, (DATA[0], DATA[1] % 2))
+    assert plan.routes.index.tolist() == ["stream", "stream"]
+    assert repr(plan).count("stream:") == 2
 
 
 def test_a_plan_shows_each_route_and_fits_nothing():

@@ -49,11 +49,9 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 
 def test_a_child_process_that_ran_a_study_can_exit(tmp_path):
-    (tmp_path / "study.py").write_text(SCRIPT)
-    script = (
-        "from multiprocessing import get_context; import runpy; "
-        "get_context('spawn').Process(target=runpy.run_path, args=['study.py']).start()"
-    )
+    arguments = [SCRIPT, {"__name__": "__main__"}]
+    child = f"multiprocessing.get_context('spawn').Process(target=exec, args={arguments})"
+    script = f"import multiprocessing; {child}.start()"
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert (done.stdout.split(), done.returncode) == (["started", "True"], 0)

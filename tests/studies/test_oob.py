@@ -65,6 +65,12 @@ def test_the_cube_equals_its_definition(kind, weighted, in_bag, trees, tree_weig
     assert forest.grown() is None
 
 
+def test_one_tree_of_a_forest_keeps_its_own_bag():
+    forest = dv.ForestClassifier(4, random_state=0).fit(*IRIS)
+    tree = forest.estimators_[3]
+    assert_array_equal(dv.oob_error(tree, IRIS), dv.oob_error(forest, IRIS, trees=[3]))
+
+
 def test_iris_has_the_individual_error_that_matlab_shows():
     forest = dv.ForestClassifier(100)
     for in_bag, expected in (("fill", 0.44), ("skip", 0.06)):

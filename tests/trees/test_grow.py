@@ -100,6 +100,14 @@ def test_one_split_separates_any_subset_of_categories(dtype):
     assert_array_equal(predicted, [*is_good[::-1], False])
 
 
+def test_a_text_column_that_was_empty_in_training_is_ignored():
+    table = pd.DataFrame(
+        {"x": [0, 1, 2, 3], "note": pd.Series([None] * 3 + ["rare"], dtype=object)}
+    )
+    forest = dv.ForestClassifier(**WHOLE).fit(table[:3], [0, 0, 1])
+    assert forest.predict(table).tolist() == [0, 0, 1, 1]
+
+
 def test_the_commonest_of_many_categories_keep_their_own_bins():
     codes = np.concatenate([np.repeat(np.arange(1000, 1100), 30), np.arange(1000)])
     table, y = pd.DataFrame({"id": pd.Categorical(codes)}), (codes >= 1000) & (codes % 2 == 0)

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 
 from dvalid.errors import InputError, whole_number
 from dvalid.metrics.scoring import Scoring
+from dvalid.routes.bagging.checks import check_bags
 from dvalid.routes.bagging.election import Ensemble
 from dvalid.routes.bagging.footprint import Footprint, Load
 from dvalid.routes.bagging.forests import Binned, ForestModel, Nursery
@@ -83,17 +84,21 @@ class Bagged:
     ) -> Ensemble:
         """Put the rows on the workers, for votes out of bag."""
         load = self.load(problem, scoring, train_score)
-        if self.recipe is None:
-            return Members.of(problem, self.model, load, train_score)
         self.check_leaves_out(problem)
-        footprint, grown = self.footprint(problem, load), self.model.grown()
+        footprint = self.footprint(problem, load)
+        if self.recipe is None:
+            return Members.of(problem, self.model, footprint, train_score)
+        grown = self.model.grown()
         binned = Binned.of(problem, self.recipe.seed, footprint, grown)
-        return Nursery(binned, self.recipe, footprint, grown.trees if grown else ())
+        return Nursery(binned, self.recipe, footprint, grown)
 
     def check_leaves_out(self, problem: Problem) -> None:
-        """Refuse a forest whose trees draw every row."""
-        bag = self.recipe and self.recipe.bag(0, problem.n_units)
-        if bag and not bag.replace and bag.n_draws == bag.n_units:
+        """Refuse a model that leaves no rows, or no whole groups, out of its bags."""
+        if self.recipe is None:
+            check_bags(self.model, problem)
+        elif (
+            not (bag := self.recipe.bag(0, problem.n_units)).replace and bag.n_draws == bag.n_units
+        ):
             raise InputError(
                 "With bootstrap=False and all rows drawn, no row is out of bag. Pass "
                 "bootstrap=True, or a max_samples below 1.0."

@@ -70,13 +70,15 @@ class _OnDisk:
         self._election = election
         self._office = _Office(election)
         self._n_waves = 0
+        self._holders: dict[int, str] = {}  # Where each tree's ballots are.
 
     def count(self, turns: Sequence[Turn]) -> Handle:
         election, engine = self._election, self._election.engine
-        jobs = wrapped(election.ensemble.casting([turn.tree for turn in turns]), self._office.file)
         holders: dict[str, list[int]] = defaultdict(list)
-        for place, trees in engine.gather(jobs):
-            holders[place] += trees
+        for turn in turns:
+            if turn.tree not in self._holders:
+                self._cast_more()
+            holders[self._holders[turn.tree]].append(turn.tree)
         report: list[Handle] = []
         for first in range(0, len(election.spans), engine.threads):
             rounds = zip(election.spans[first:], engine.places, strict=False)
@@ -85,6 +87,12 @@ class _OnDisk:
             engine.gather([Job("wait", bool, (report[0],))])  # Or slices would pile up in memory.
         self._n_waves += 1
         return report[0]
+
+    def _cast_more(self) -> None:
+        ensemble, turns = self._election.ensemble, self._election.turns[len(self._holders) :]
+        jobs = ensemble.casting([turn.tree for turn in turns[: ensemble.footprint.cast]])
+        for place, trees in self._election.engine.gather(wrapped(jobs, self._office.file)):
+            self._holders |= dict.fromkeys(trees, place)
 
     def _job(
         self, turns: Sequence[Turn], span: Span, place: str, holders: dict[str, list[int]]

@@ -93,8 +93,6 @@ class Trial:
         if recipe is None:
             return family.largest.ensemble(problem, request.scoring, request.train_score)
         tested = None if request.split.out_of_bag else self._test[0]
-        if tested is None:
-            family.largest.check_leaves_out(problem)
         footprint = family.footprint(problem, request, request.split.folds[self._fold].sizes)
         if (key := (recipe.seed, footprint.spills)) not in self._binned:
             self._binned.clear()

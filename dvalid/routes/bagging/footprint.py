@@ -18,6 +18,7 @@ _MOST_SPANS = (
     16  # In memory, counting is a small part of the work, and each span needs every ballot.
 )
 _FEWEST_ROWS = 512
+_RESERVED = 2**24  # Of bins, or of metric states, that the budget's reserve holds.
 _GROUP_BYTES = 100
 _ENTRY_BYTES = 20
 
@@ -44,6 +45,7 @@ class Footprint:
     refusal: BudgetError | None = None
     # For work from disk; see `Workshop`.
     scratch: int = 0
+    cast: int = 0  # The trees that are grown together.
     batch_rows: int = 0
     node_rows: int = 0
     page_bytes: int = 0
@@ -80,18 +82,26 @@ class Footprint:
         whole = replace(whole, memory=whole.memory + problem.reading_bytes)
         if whole.memory <= budget.room:
             return whole
-        allowance = min(max(budget.room - fixed, 0) // budget.threads, _ALLOWANCE)
-        wave = min(problem.engine.threads * (1 if _state_bytes(load) else 4), load.n_trees)
+        # Large metric states are counted a tree at a time: its two, merged into a total.
+        states = max(0, 6 * _state_bytes(load) - _RESERVED)
+        allowance = min(max(budget.room - fixed - states, 0) // budget.threads, _ALLOWANCE)
+        cast = min(4 * problem.engine.threads, load.n_trees)
+        wave = 1 if _state_bytes(load) else cast
         vote = row.entries * _ENTRY_BYTES
         ballots = wave * vote * load.n_voting // max(load.n_scored, 1)
         piles = n_drawn * 2 * (row.table + 4) + load.n_voting * row.table + n_drawn * row.tree
-        states = 6 * wave * _state_bytes(load)
+        per_row = (
+            _tally_bytes(problem)
+            + 3 * ballots
+            + 4 * (load.scoring.bytes_per_row if load.scoring else 0)
+        )
         return cls(
             memory=fixed + max(budget.threads * allowance, problem.reading_bytes) + states,
             claim=max(allowance, problem.reading_bytes),
             wave=wave,
-            span_rows=max(_FEWEST_ROWS, allowance // 2 // (_tally_bytes(problem) + 3 * ballots)),
-            refusal=_refusal(problem, load, budget, fixed),
+            span_rows=max(_FEWEST_ROWS, allowance // 2 // per_row),
+            refusal=_refusal(problem, load, budget, fixed, states),
+            cast=cast,
             scratch=tables
             + budget.threads * (piles + 4 * load.n_voting * vote)
             + load.n_scored * _tally_bytes(problem) // 2,
@@ -138,10 +148,12 @@ def _fixed_bytes(problem: Problem) -> int:
     """The groups' index; and the bins with their sample, where the reserve does not hold them."""
     groups = problem.census.group_sizes
     bins = problem.n_features * 8 * (2 * min(problem.census.n_rows, 4096) + 1024)
-    return _GROUP_BYTES * (0 if groups is None else len(groups)) + max(0, bins - 2**24)
+    return _GROUP_BYTES * (0 if groups is None else len(groups)) + max(0, bins - _RESERVED)
 
 
-def _refusal(problem: Problem, load: Load, budget: Budget, fixed: int) -> BudgetError | None:
+def _refusal(
+    problem: Problem, load: Load, budget: Budget, fixed: int, states: int
+) -> BudgetError | None:
     gathers = load.scoring and Gathered in load.scoring.kinds
     return (
         budget.refusal(
@@ -155,8 +167,10 @@ def _refusal(problem: Problem, load: Load, budget: Budget, fixed: int) -> Budget
             "Give the workers more memory, or write smaller chunks with to_zarr.",
         )
         or budget.refusal(
-            gathering(load.n_scored),
-            3 * _state_bytes(load) * min(problem.engine.threads, load.n_trees) if gathers else 0,
-            STREAMING,
+            gathering(load.n_scored)
+            if gathers
+            else f"Ranking {load.n_scored:,} rows by each class",
+            fixed + states * 4 / 3,  # The trees need the rest.
+            STREAMING if gathers else "Give the workers more memory, or leave out that metric.",
         )
     )

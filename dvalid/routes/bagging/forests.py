@@ -21,7 +21,6 @@ from dvalid.trees.bins import Bins
 from dvalid.trees.forest import Forest
 from dvalid.trees.recipe import Recipe
 from dvalid.trees.table import identity
-from dvalid.trees.tree import Tree
 
 _BATCH_ROWS = 50_000  # Smaller trees share a job, since a task costs about as much as they do.
 
@@ -88,7 +87,7 @@ class Nursery:
     binned: Binned
     recipe: Recipe
     footprint: Footprint
-    grown: Sequence[Tree] = ()
+    grown: Forest | None = None
     target: Target | None = None  # The study's, if the rows are only a part of it.
     train_score: bool = False
 
@@ -102,7 +101,8 @@ class Nursery:
             columns = self.target.encode(own).astype(np.int32)
         growth = self.recipe.growth(self.binned.bins, problem.default, own, census.totals)
         scratch = problem.engine.scratch if self.footprint.spills else None
-        return Grower(self.recipe, growth, problem.n_units, self.footprint, scratch, columns)
+        first = self.grown.first if self.grown else 0
+        return Grower(self.recipe, growth, problem.n_units, self.footprint, scratch, columns, first)
 
     def casting(self, trees: Sequence[int]) -> list[Job]:
         """Return jobs whose functions give the `Cast` of some trees."""
@@ -116,14 +116,23 @@ class Nursery:
 
     def forest(self) -> Forest:
         """Grow the trees that follow those already grown, and return them all."""
-        problem, numbers = self.binned.problem, range(len(self.grown), self.recipe.n_estimators)
-        engine, growth = problem.engine, self.grower.growth
+        problem, grower, kept = (
+            self.binned.problem,
+            self.grower,
+            self.grown.trees if self.grown else (),
+        )
+        engine, numbers = problem.engine, range(len(kept), self.recipe.n_estimators)
         engine.progress.start(len(numbers), "tree")
-        jobs = replace(self, grown=())._jobs(numbers, partial(_call, "whole", engine.budget))
-        trees = (*self.grown, *chain(*engine.gather(jobs)))
-        target, units = replace(problem.target, positive=-1), _units(problem)
+        jobs = self._jobs(numbers, partial(_call, "whole", engine.budget))
         return Forest(
-            self.recipe, growth, target, trees, problem.n_units, units, self.binned.identity
+            self.recipe,
+            grower.growth,
+            replace(problem.target, positive=-1),
+            (*kept, *chain(*engine.gather(jobs))),
+            problem.n_units,
+            _units(problem),
+            self.binned.identity,
+            grower.first,
         )
 
     @cached_property
@@ -131,9 +140,9 @@ class Nursery:
         return self.binned.problem.engine.share(self.grower)
 
     def _jobs(self, trees: Sequence[int], work: Callable[..., Any], *inputs: Any) -> list[Job]:
-        problem, jobs = self.binned.problem, []
+        problem, kept, jobs = self.binned.problem, self.grown.trees if self.grown else (), []
         for batch in batches(problem, trees):
-            given = [problem.engine.share([self.grown[n] for n in batch])] if self.grown else []
+            given = [problem.engine.share([kept[n] for n in batch])] if batch[0] < len(kept) else []
             own = (self._shared, self.binned.rows, *inputs, *given)
             jobs.append(Job("tree", partial(work, batch), own, len(batch), self.footprint.claim))
         return jobs
@@ -169,7 +178,7 @@ def fit_forest(problem: Problem, recipe: Recipe, start: Forest | None = None) ->
         budget.require("A fitted forest that lists each row's group", 16 * n_rows, remedy)
     footprint = Footprint.of(problem, recipe, Load(recipe.n_estimators, n_rows), budget)
     binned = Binned.of(problem, recipe.seed, footprint, start)
-    return Nursery(binned, recipe, footprint, start.trees if start else ()).forest()
+    return Nursery(binned, recipe, footprint, start).forest()
 
 
 def other_data(what: str) -> InputError:

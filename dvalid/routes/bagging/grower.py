@@ -37,6 +37,7 @@ class Grower:
     footprint: Footprint
     scratch: Scratch | None
     columns: Array | None  # The study's number of each class, if the rows lack some.
+    first: int  # The place of tree 0 in its forest, if this is a part of one.
 
     def whole(self, trees: Sequence[int], budget: Budget, rows: Rows) -> list[Tree]:
         """Return trees in memory, refusing as soon as a forest of them is seen not to fit."""
@@ -78,7 +79,7 @@ class Grower:
         ]
 
     def _bag(self, tree: int) -> Bag:
-        return self.recipe.bag(tree, self.n_units)
+        return self.recipe.bag(self.first + tree, self.n_units)
 
     def _workshop(self) -> Workshop | None:
         if self.scratch is None:
@@ -87,7 +88,7 @@ class Grower:
         return Workshop(self.scratch.open().folder, own.batch_rows, own.node_rows, own.page_bytes)
 
     def _pieces(self, tree: int, rows: Rows) -> Iterator[Piece]:
-        growth, root = self.growth, Bud.root(self.growth, self.recipe.key(tree))
+        growth, root = self.growth, Bud.root(self.growth, self.recipe.key(self.first + tree))
         samples = (Sample.of(t, counts, growth) for _, t, counts in drawn(rows, self._bag(tree)))
         if workshop := self._workshop():
             return grow_pieces(samples, growth, root, workshop)

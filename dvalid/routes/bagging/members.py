@@ -4,12 +4,11 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.utils import check_random_state
@@ -21,9 +20,10 @@ from dvalid.engine.base import Handle, Job
 from dvalid.engine.sharing import native_threads
 from dvalid.errors import InputError
 from dvalid.randomness import permute, random_key
+from dvalid.routes.bagging.checks import OURS, check_coverage, refusing
 from dvalid.routes.bagging.election import Cast
 from dvalid.routes.bagging.footprint import Footprint, Load
-from dvalid.routes.bagging.forests import batches
+from dvalid.routes.bagging.forests import batches, other_data
 from dvalid.routes.bagging.provenance import check_member, check_model
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.fitting import Fitter
@@ -39,7 +39,6 @@ KINDS = (
     ensemble.RandomForestClassifier,
     ensemble.RandomForestRegressor,
 )
-_OURS = "Use dv.ForestClassifier or dv.ForestRegressor"
 _ALONE = {"n_estimators": 1, "n_jobs": 1, "oob_score": False, "warm_start": False, "verbose": 0}
 
 
@@ -51,7 +50,7 @@ def members_footprint(problem: Problem, load: Load) -> Footprint:
     own = Footprint.in_memory(problem, load, rows + problem.reading_bytes, job, n_outputs)
     alone = own.memory - (min(budget.threads, load.n_trees) - 1) * own.claim
     what = f"A scikit-learn model on {load.n_train:,} rows"
-    remedy = f"{_OURS}, which work at any size, or give the workers more memory."
+    remedy = f"{OURS}, which work at any size, or give the workers more memory."
     return Footprint(
         min(own.memory, max(alone, budget.room)),
         own.claim,
@@ -71,23 +70,10 @@ class Members:
     train_score: bool
 
     @classmethod
-    def of(cls, problem: Problem, model: Any, load: Load, train_score: bool) -> Self:
-        """Refuse what would give a wrong answer."""
-        if problem.census.group_sizes is not None:
-            raise InputError(
-                f"The data has groups, and {type(model).__name__} draws single rows, so a group "
-                f"would be in and out of the same bag. {_OURS}, or cross_validate."
-            )
-        if not model.bootstrap and not (
-            hasattr(model, "bootstrap_features") and _draws_part(model)
-        ):
-            raise InputError(
-                f"This {type(model).__name__} gives every row to every member, so none is out of "
-                "bag. Pass bootstrap=True."
-            )
+    def of(cls, problem: Problem, model: Any, footprint: Footprint, train_score: bool) -> Self:
+        """Refuse what does not fit, or was fitted on other data."""
         if hasattr(model, "estimators_"):
             check_model(model, problem)
-        footprint = members_footprint(problem, load)
         if footprint.refusal:
             raise footprint.refusal
         return cls(problem, model, footprint, train_score)
@@ -104,7 +90,14 @@ class Members:
         problem, jobs = self.problem, []
         for batch in batches(problem, trees):
             own = [
-                _Member(n, self.model.n_estimators, problem.target, *self._start(n)) for n in batch
+                _Member(
+                    n,
+                    self.model.n_estimators,
+                    problem.target,
+                    len(problem.default),
+                    *self._start(n),
+                )
+                for n in batch
             ]
             inputs = (problem.engine.share(own), self._rows)
             jobs.append(Job("tree", work, inputs, len(batch), self.footprint.claim))
@@ -129,16 +122,11 @@ class Members:
             return one, self._samples[number]
         # Each member's seed is the next number of the model's own generator.
         seed = self.model.random_state
-        generator = check_random_state(seed) if isinstance(seed, Integral) else copy.deepcopy(seed)
+        with refusing(self.model):
+            generator = copy.deepcopy(check_random_state(seed))
         generator.randint(np.iinfo(np.int32).max, size=number)
         one = clone(self.model).set_params(**_ALONE, random_state=generator)
         return Fitter.of(one, self.problem.source.columns), None
-
-
-def _draws_part(model: Any) -> bool:
-    return model.max_samples is not None and (
-        isinstance(model.max_samples, Integral) or model.max_samples < 1
-    )
 
 
 def _load(n_rows: int, source: Source) -> Block:
@@ -150,6 +138,7 @@ class _Member:
     number: int
     n_members: int
     target: Target
+    n_outputs: int
     start: Any
     sample: Ints | None
 
@@ -158,40 +147,26 @@ class _Member:
         model, sample = self.start, self.sample
         if sample is None:
             model = clone(self.start.model)
-            self.start.fit(model, copy_of(rows))
+            with refusing(model):
+                self.start.fit(model, copy_of(rows))
             (sample,) = model.estimators_samples_
         else:
             check_member(model, sample, rows, self.target)
         counts = np.bincount(sample, minlength=len(rows))
-        if self.target.n_classes:
-            self._check_covers(counts, self.target.encode(rows.y))
+        check_coverage(counts, rows, self.target, self.n_members)
         return model, np.flatnonzero(counts == 0)
 
     def vote(self, model: Any, X: Any, rows: Ints) -> Ballot:
         """Return the votes on some rows, under the given numbers."""
         if not len(rows):
             return BLANK
-        outputs = model.predict_proba(X) if self.target.n_classes else model.predict(X)
+        with refusing(model):
+            outputs = model.predict_proba(X) if self.target.n_classes else model.predict(X)
+        if outputs.size != len(rows) * self.n_outputs:
+            raise other_data("targets")
         if np.isnan(outputs).any():
             raise InputError(f"Member {self.number} predicts NaN. Choose another base estimator.")
         return Ballot.of(rows, outputs.reshape(len(rows), -1), bool(self.target.n_classes))
-
-    def _check_covers(self, counts: Ints, labels: Ints) -> None:
-        """Refuse a class that is drawn so often, beyond chance, that its rows get no votes."""
-        sizes, draws, usual = np.bincount(labels), np.bincount(labels, counts), counts.mean()
-        rates = np.append(draws / sizes, usual)
-        covered = 1 - (1 - np.exp(-rates)) ** max(self.n_members, 25)
-        heavy = (covered[:-1] < 0.9 * covered[-1]) & (
-            stats.poisson.sf(draws - 1, sizes * usual) < 1e-12
-        )
-        for code in np.flatnonzero(heavy):
-            label = self.target.decode(np.array([code])).tolist()[0]
-            raise InputError(
-                f"scikit-learn draws rows by their weight, and a row of the class {label!r} is "
-                f"drawn {rates[code]:.1f} times per bag. It is hardly ever out of bag, so the "
-                f"class would go unscored. {_OURS}, which draw evenly and weigh the splits, or "
-                "cross_validate."
-            )
 
 
 def _cast(train_score: bool, members: list[_Member], rows: Block) -> Cast:

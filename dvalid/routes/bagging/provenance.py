@@ -7,6 +7,7 @@ import numpy as np
 
 from dvalid.arrays import Ints
 from dvalid.block import Block
+from dvalid.errors import InputError
 from dvalid.routes.bagging.forests import other_data
 from dvalid.routes.problem import Problem
 from dvalid.target import Target
@@ -24,6 +25,14 @@ def check_model(model: Any, problem: Problem) -> None:
     ):
         raise other_data("targets")
     samples, n_rows = model.estimators_samples_, problem.census.n_rows
+    if len(samples) != len(model.estimators_):
+        raise InputError(
+            f"After a warm start, this {type(model).__name__} knows the bags of only "
+            f"{len(samples)} of its {len(model.estimators_)} members. Pass it unfitted, or fit it "
+            "in one go."
+        )
+    if model.max_samples is None and len(samples[0]) != n_rows:
+        raise other_data("rows")
     undrawn = n_rows - 1 - max(sample.max() for sample in samples)
     # Rows with little weight are never drawn; otherwise chance cannot miss all the last rows.
     is_even = not problem.weighted and getattr(model, "class_weight", None) is None
@@ -40,11 +49,13 @@ def check_member(model: Any, sample: Ints, rows: Block, target: Target) -> None:
     if not (type(member).__module__.startswith("sklearn.tree") and hasattr(member, "tree_")):
         return
     own = rows.take(np.unique(sample))
-    X = np.asarray(own.X, np.float32) if hasattr(own.X, "columns") else own.X
-    if hasattr(model, "estimators_features_"):
-        X = X[:, model.estimators_features_[0]]
-    with warnings.catch_warnings(action="ignore"):
-        leaves, tree = member.apply(X), member.tree_
+    features = getattr(model, "estimators_features_", [slice(None)])[0]
+    try:
+        X = own.X.to_numpy(np.float32, na_value=np.nan) if hasattr(own.X, "columns") else own.X
+        with warnings.catch_warnings(action="ignore"):
+            leaves, tree = member.apply(X[:, features]), member.tree_
+    except (TypeError, ValueError):
+        raise other_data("features") from None
     sizes, is_leaf = np.bincount(leaves, minlength=tree.node_count), tree.children_left < 0
     # A tree does not count a row that it drew if that row had no weight.
     if (sizes < tree.n_node_samples)[is_leaf].any():

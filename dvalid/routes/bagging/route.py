@@ -13,7 +13,7 @@ from dvalid.data.source import Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Job
 from dvalid.engine.start import start_here
-from dvalid.errors import InputError
+from dvalid.errors import DvalidError, InputError
 from dvalid.metrics.protocol import Predictions
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
@@ -51,15 +51,20 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     if not families:
         return Cost(0, 0, 0)
     memory, engine = max(own.memory for own in footprints), problem.engine
+    refusal: DvalidError | None = next(filter(None, (own.refusal for own in footprints)), None)
+    try:
+        for family in families if request.split.out_of_bag else ():
+            family.largest.check_leaves_out(problem)
+    except InputError as error:
+        refusal = error
     if _is_small(problem, request, footprints):
         n_jobs = len(families) * n_folds
-        return Cost(n_jobs, 3 * n_jobs, memory * engine.budget.threads)
+        return Cost(n_jobs, 3 * n_jobs, memory * engine.budget.threads, refusal=refusal)
     n_trees = sum(len(batches(problem, range(family.largest.n_trees))) for family in families)
     scratch = max(own.scratch for own in footprints)
     # Each worker bins its own copy for its disk.
     binnings = (len(set(engine.places)) if scratch else 1) * (2 - request.split.out_of_bag)
     n_seeds = len(list(groupby(families, _seed)))
-    refusal = next(filter(None, (own.refusal for own in footprints)), None)
     return Cost(n_folds * n_trees, n_folds * n_seeds * (1 + binnings), memory, scratch, refusal)
 
 

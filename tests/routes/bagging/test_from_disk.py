@@ -15,7 +15,6 @@ from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from sklearn.metrics import max_error
 
 import dvalid as dv
 from dvalid.data import source
@@ -149,10 +148,13 @@ def test_fit_refuses_a_forest_past_the_budget_but_not_a_small_one(scratch, on_di
     assert dv.fit(dv.ForestRegressor(5, max_depth=3), data, memory_limit="4MB").n_nodes_ == 75
 
 
-def test_a_metric_that_gathers_all_rows_is_refused_past_the_budget():
-    worst = dv.Metric("worst", max_error, greater_is_better=False)
-    with pytest.raises(MemoryError, match="Gathering 30,000 predictions"):
-        dv.oob_error(dv.ForestRegressor(), example(30_000), metrics=worst, **TIGHT)
+@pytest.mark.parametrize(
+    ("metric", "message"),
+    [("f1_macro", "Gathering 99,000 predictions"), ("roc_auc", "Ranking 99,000")],
+)
+def test_a_metric_that_holds_all_rows_is_refused_past_the_budget(metric, message):
+    with pytest.raises(MemoryError, match=message):
+        dv.oob_error(dv.ForestClassifier(), example(99_000, 3), metrics=metric, **TIGHT)
 
 
 def test_a_full_disk_is_a_clear_error_and_leaves_nothing(scratch):

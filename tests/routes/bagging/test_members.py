@@ -95,7 +95,7 @@ def test_a_class_that_weights_keep_in_every_bag_is_refused(fitted, by_class):
     weights = None if by_class else np.where(y, 49.0, 1.0)
     model = sk.RandomForestClassifier(5, class_weight="balanced" if by_class else None)
     model = model.fit(X, y, sample_weight=weights) if fitted else model
-    with pytest.raises(dv.DvalidError, match=r"class 1 is drawn .* dv\.ForestClassifier"):
+    with pytest.raises(dv.DvalidError, match=r"class 1 are hardly ever .* dv\.ForestClassifier"):
         dv.oob_error(model, dv.Dataset(X, y, weights=weights))
 
 
@@ -136,3 +136,50 @@ def test_a_fitted_model_refuses_other_data(model, change):
     fitted = clone(model).set_params(n_estimators=5, random_state=0).fit(X, y)
     with pytest.raises(dv.DvalidError, match="fitted on other"):
         dv.oob_error(fitted, change(X, y))
+
+
+def test_weights_that_keep_most_of_the_weight_in_every_bag_are_refused():
+    data = dv.Dataset(X, LENGTHS, weights=np.where(np.arange(150) < 8, 100, 1))
+    with pytest.raises(dv.DvalidError, match="heaviest rows are hardly ever out of bag"):
+        dv.oob_error(sk.RandomForestRegressor(5), data)
+
+
+def test_a_warm_started_model_is_scored_only_if_it_knows_its_bags():
+    def warm(kind):
+        model = kind(n_estimators=3, warm_start=True, random_state=0).fit(X, CLASSES)
+        return model.set_params(n_estimators=6).fit(X, CLASSES)
+
+    forest = warm(sk.RandomForestClassifier)
+    xr.testing.assert_equal(*(dv.oob_error(own, (X, CLASSES)) for own in (forest, clone(forest))))
+    with pytest.raises(dv.DvalidError, match="bags of only 3 of its 6 members"):
+        dv.oob_error(warm(sk.BaggingClassifier), (X, CLASSES), trees=[0])
+
+
+def test_a_fitted_forest_takes_a_nullable_table():
+    table = pd.DataFrame(X, columns=list("abcd")).convert_dtypes()
+    table.iloc[::9, 0] = pd.NA
+    model = sk.RandomForestClassifier(4, random_state=0)
+    cubes = (
+        dv.oob_error(own, (table, CLASSES)) for own in (clone(model).fit(table, CLASSES), model)
+    )
+    xr.testing.assert_equal(*cubes)
+
+
+def test_more_rows_or_targets_than_were_fitted_are_refused():
+    balanced = sk.RandomForestClassifier(3, class_weight="balanced").fit(X, CLASSES)
+    with pytest.raises(dv.DvalidError, match="fitted on other rows"):
+        dv.oob_error(balanced, (np.tile(X, (2, 1)), np.tile(CLASSES, 2)))
+    with pytest.raises(dv.DvalidError, match="fitted on other targets"):
+        dv.oob_error(sk.BaggingRegressor(Ridge(), 3).fit(X, X[:, 0]), (X, X[:, :2]))
+
+
+def test_a_candidate_that_raises_fails_alone():
+    grid = [{"max_depth": 2}, {"max_depth": -1}, {"random_state": "a"}]
+    result = dv.sweep(sk.RandomForestClassifier(3), (X, CLASSES), grid=grid, cv="oob")
+    assert np.isnan(result["score"][:, 0]).to_numpy().tolist() == [False, True, True]
+    assert "max_depth" in result["failure"][1, 0].item()
+
+
+@pytest.mark.parametrize("model", [sk.ExtraTreesClassifier(), dv.ForestClassifier(bootstrap=False)])
+def test_a_plan_foresees_that_no_row_is_out_of_bag(model):
+    assert "out of bag" in dv.plan(model, (X, CLASSES), cv="oob").refusal
