@@ -5,6 +5,8 @@ import re
 from contextlib import contextmanager
 from pathlib import Path
 
+SCALE = float(os.environ.get("BENCH_SCALE", 1))  # Of the stores' rows.
+
 
 @contextmanager
 def two_workers(memory_limit):

@@ -1,6 +1,7 @@
 """A forest with its whole out-of-bag cube, beside forests that give one out-of-bag score."""
 
 import math
+import warnings
 
 import numpy as np
 from sklearn.datasets import make_classification, make_friedman1
@@ -62,6 +63,7 @@ def theirs(load, accelerated):
     else:
         from sklearn import ensemble
 
+    warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
     X, y = load()
     settings = {"oob_score": True, "n_jobs": -1, "random_state": 0}
     if y.dtype.kind == "f":

@@ -1,15 +1,13 @@
 """Forests on stores far larger than the workers. It needs 20 GB of disk and 20 GB of memory."""
 
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.clusters import peak_mib, two_workers, write_store
+from benchmarks.clusters import SCALE, peak_mib, two_workers, write_store
 from benchmarks.harness import apart, timed, verdict
 
-SCALE = float(os.environ.get("BENCH_SCALE", 1))
 TIGHT, AMPLE = "768MiB", "11GiB"
 
 

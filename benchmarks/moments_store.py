@@ -1,17 +1,13 @@
-"""A ridge sweep of a store four times the workers' memory, against one bare read of it.
+"""A ridge sweep of a store four times the workers' memory, against one bare read of it."""
 
-`python -m benchmarks.moments_store 1` tries it at 1 GB. The store goes to a temporary folder.
-"""
-
-import sys
 import tempfile
 from functools import partial
 
 import numpy as np
 import zarr
-from distributed import Client, LocalCluster
 from sklearn.linear_model import Ridge
 
+from benchmarks.clusters import SCALE, peak_mib, two_workers
 from benchmarks.harness import apart, timed, verdict
 
 N_FEATURES = 100
@@ -41,41 +37,28 @@ def read(path, chunks):
             array.blocks[chunk]
 
 
-def peak_bytes():
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-
 def measure(gigabytes):
     import dvalid as dv
 
     n_chunks = round(gigabytes * 1e9 / (8 * N_FEATURES * CHUNK_ROWS))
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1GiB"}
-    with (
-        tempfile.TemporaryDirectory() as path,
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers,
-        Client(workers) as client,
-    ):
+    with tempfile.TemporaryDirectory() as path, two_workers("1GiB") as client:
         write(path, n_chunks)
         halves = [range(n_chunks // 2), range(n_chunks // 2, n_chunks)]
-        bare, _ = timed(lambda: client.gather(client.map(partial(read, path), halves, pure=False)))
+        dv.sweep(Ridge(), (np.eye(99, 3), np.arange(99.0)), progress=False)  # Loads the code.
+        bare, _ = timed(
+            lambda: client.gather(client.map(partial(read, path), halves, pure=False)), 1
+        )
         grid = {"alpha": np.logspace(-3, 3, 20)}
-        ours, result = timed(lambda: dv.sweep(Ridge(), path, grid=grid, cv=10, progress=False))
+        ours, result = timed(lambda: dv.sweep(Ridge(), path, grid=grid, cv=10, progress=False), 1)
         assert set(result.route.values) == {"moments"}
         assert abs(result.score.sel(metric="mse").min() - 1) < 0.02  # The noise's variance.
-        return ours, bare, max(client.run(peak_bytes).values())
+        return ours, bare, max(client.run(peak_mib).values())
 
 
-def run(gigabytes=8):
+def run(gigabytes=8 * SCALE):
     ours, bare, peak = apart(measure, gigabytes)
     figures = (
         f"dvalid {ours:.3g} s, one bare read {bare:.3g} s: {ours / bare:.2f} times as long "
-        f"(at most {FLOOR}), worker peak {peak / 2**20:.0f} MiB"
+        f"(at most {FLOOR}), worker peak {peak:.0f} MiB"
     )
     yield verdict(f"ridge, 20 x 10, {gigabytes:g} GB, 2 x 1 GiB", figures, ours <= FLOOR * bare)
-
-
-if __name__ == "__main__":
-    sys.exit(not all(run(*map(float, sys.argv[1:]))))
