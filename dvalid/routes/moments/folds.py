@@ -37,6 +37,8 @@ def solve(passes: Passes, solver: Solver, wave: Sequence[Division], handle: Hand
     (frame,) = passes.engine.gather(
         [passes.job("frame", partial(frame_of, solver.form), solved.cells)]
     )
+    if frame is None:
+        return solved
     del solved
     return _solve(passes, replace(solver, form=replace(solver.form, frame=frame)), wave, handle)
 

@@ -14,7 +14,7 @@ from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Handle
 from dvalid.routes.moments.divisions import Division, positions_by
 from dvalid.routes.moments.passes import Passes, quietly
-from dvalid.routes.moments.sums import PLAIN, Form, Frame, Moments, Summary, combine, is_finite
+from dvalid.routes.moments.sums import PLAIN, Form, Frame, Moments, Summary, combine
 from dvalid.target import Target
 
 Cells: TypeAlias = list[list[Summary]]
@@ -39,11 +39,10 @@ class Rows:
     @classmethod
     def of(cls, block: Block, target: Target) -> Self:
         """Convert a block."""
-        X = block.X
-        if isinstance(X, pd.DataFrame) and _is_plain(X):
-            X = X.to_numpy(np.float64, na_value=np.nan)
-        if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
+        if not is_numbers(X := block.X):
             raise NotNumbers
+        if isinstance(X, pd.DataFrame):
+            X = X.to_numpy(np.float64, na_value=np.nan)
         if X.size >= _COMPILED_FROM:
             X = np.ascontiguousarray(X, np.float64)
         return cls(replace(block, X=None), X, target.encode(block.y))
@@ -66,7 +65,10 @@ class Rows:
         return np.concatenate([self.X[position], targets], dtype=float)
 
 
-def _is_plain(table: Any) -> bool:
+def is_numbers(table: Any) -> bool:
+    """Return whether features are dense numbers, which any estimator would take as they are."""
+    if not isinstance(table, pd.DataFrame):
+        return isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
     is_named_alike = len({isinstance(name, str) for name in table.columns}) == 1
     is_numeric = all(dtype.kind in "biuf" for dtype in set(table.dtypes))
     return bool(is_numeric and is_named_alike and table.columns.is_unique)
@@ -158,7 +160,8 @@ def _row_at(pieces: list[tuple[Rows, Ints]], place: int) -> Floats:
     raise IndexError(place)
 
 
-def frame_of(form: Form, cells: Cells) -> Frame:
-    """Return the axes for a second, more exact pass."""
-    usable = [cell for division in cells for cell in division if is_finite(cell)]
-    return Frame.of(Moments.merge([moments for cell in usable for moments in cell.values()], form))
+def frame_of(form: Form, cells: Cells) -> Frame | None:
+    """Return the axes for a second, more exact pass, if the sums give any."""
+    parts = [moments for division in cells for cell in division for moments in cell.values()]
+    usable = [moments for moments in parts if moments.is_in_range]
+    return Frame.of(Moments.merge(usable, form)) if usable else None

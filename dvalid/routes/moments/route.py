@@ -8,17 +8,18 @@ from typing import Any
 import pandas as pd
 import sklearn
 
-from dvalid.data.columns import dense_row_bytes
+from dvalid.data.columns import MemoryColumn, dense_row_bytes
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Job
+from dvalid.metrics.foreign import STREAMING, gathering
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.moments.fitted import build
-from dvalid.routes.moments.folds import Outcomes, try_waves
-from dvalid.routes.moments.gathering import NotNumbers
+from dvalid.routes.moments.folds import try_waves
+from dvalid.routes.moments.gathering import NotNumbers, is_numbers
 from dvalid.routes.moments.recipes import Recipe, is_randomized, read
 from dvalid.routes.moments.rowwise import leave_each_out, solve_whole
-from dvalid.routes.moments.schedule import Schedule, summary_size, width_of
+from dvalid.routes.moments.schedule import Schedule, batches, gathered_bytes, summary_size, width_of
 from dvalid.routes.moments.solving import Solver
 from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge
@@ -34,7 +35,7 @@ SMALL_FIT_BYTES = BLOCK_BYTES
 """Up to this size `fit` is left to scikit-learn, whose model may also keep values for each row."""
 
 _SMALL_MOMENTS = 2**14  # Numbers. So few are quick to solve, however few the rows.
-_REMEDY = "Give the workers more memory, or use fewer features, classes or candidates."
+_REMEDY = "Give the workers more memory, or use fewer features or classes."
 
 
 def declines(model: Any, problem: Problem, request: Request | None) -> str | None:
@@ -44,6 +45,8 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     features, n_rows = problem.source.columns["X"], problem.census.n_rows
     if len(features.row_shape) != 1 or features.row_bytes != dense_row_bytes(features.row_shape):
         return "moments need a dense table of features"
+    if isinstance(features, MemoryColumn) and not is_numbers(features.values):
+        return "moments need numeric features, with distinct names of one kind"
     if request is None and n_rows * features.row_bytes <= SMALL_FIT_BYTES:
         return "the rows are few"
     if problem.weighted and sklearn.get_config()["enable_metadata_routing"]:
@@ -83,39 +86,57 @@ def _solver(problem: Problem, models: dict[int, Any]) -> Solver:
     return Solver(recipes, problem.n_features, problem.target.classes, Form(diagonal, plain))
 
 
+def _scheduled(
+    problem: Problem, models: dict[int, Any], request: Request
+) -> list[tuple[Solver, Schedule]]:
+    solvers = batches(problem, _solver(problem, models), request)
+    return [(solver, Schedule.of(problem, solver, request)) for solver in solvers]
+
+
 def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
-    schedule, budget = (
-        Schedule.of(problem, _solver(problem, models), request),
-        problem.engine.budget,
-    )
-    n_waves, passes = len(schedule.waves) or 1, schedule.passes
-    at_once = max(1, min(budget.room // passes.memory, budget.threads))
-    what = f"Fitting {len(models)} candidate(s) from the moments of {problem.n_features:,} features"
-    refusal = budget.refusal(what, passes.memory, _REMEDY)
-    n_jobs = 2 * len(passes.spans) + passes.n_jobs
-    return Cost(n_waves * n_jobs, 2 * n_waves, at_once * passes.memory, refusal=refusal)
+    budget, n_jobs, n_reads, peak, needed = problem.engine.budget, 0, 0, 0, 0
+    for _, schedule in _scheduled(problem, models, request):
+        passes = schedule.passes
+        n_jobs += schedule.n_reads * (2 * len(passes.spans) + passes.n_jobs) // 2
+        n_reads += schedule.n_reads
+        at_once = max(1, min(budget.room // passes.memory, budget.threads))
+        peak, needed = max(peak, at_once * passes.memory), max(needed, passes.memory)
+    what, remedy = _work(problem), _REMEDY
+    if gathered_bytes(problem, request) > needed // 8:
+        what, remedy = gathering(problem.census.n_rows), STREAMING
+    return Cost(n_jobs, n_reads, peak, refusal=budget.refusal(what, needed, remedy))
+
+
+def _work(problem: Problem) -> str:
+    return f"Fitting from the moments of {problem.n_features:,} features"
 
 
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     """Book the candidates whose fits rounding cannot sway, and return the others."""
-    request, solver = ledger.request, _solver(problem, models)
     _check_weights(problem, models)
-    names = {number: recipe.final.name for number, recipe in solver.recipes.items()}
-    methods = {number: request.methods(model) for number, model in models.items()}
-    judge = Judge(request.scoring, names, methods, request.predictions)
-    schedule = Schedule.of(problem, solver, request)
-    problem.engine.progress.start(2 * (len(schedule.waves) or 1) * problem.source.n_blocks, "block")
-    outcomes: Outcomes = {}
+    scheduled, booked = _scheduled(problem, models, ledger.request), set()
+    n_reads = sum(schedule.n_reads for _, schedule in scheduled)
+    problem.engine.progress.start(n_reads * problem.source.n_blocks, "block")
     with suppress(NotNumbers):
-        if schedule.waves:
-            outcomes = try_waves(schedule.passes, solver, judge, schedule.waves, ledger)
-        else:
-            outcomes = leave_each_out(schedule.passes, solver, judge, schedule.most_cells, ledger)
+        for solver, schedule in scheduled:
+            booked |= _book(solver, schedule, models, ledger)
+    return [number for number in models if number not in booked]
+
+
+def _book(solver: Solver, schedule: Schedule, models: dict[int, Any], ledger: Ledger) -> set[int]:
+    request = ledger.request
+    names = {number: recipe.final.name for number, recipe in solver.recipes.items()}
+    methods = {number: request.methods(models[number]) for number in names}
+    judge = Judge(request.scoring, names, methods, request.predictions)
+    if schedule.waves:
+        outcomes = try_waves(schedule.passes, solver, judge, schedule.waves, ledger)
+    else:
+        outcomes = leave_each_out(schedule.passes, solver, judge, schedule.most_cells, ledger)
     for own in outcomes.values():
         for outcome in own:
             ledger.add(outcome)
-    return [number for number in models if number not in outcomes]
+    return set(outcomes)
 
 
 def _check_weights(problem: Problem, models: dict[int, Any]) -> None:
@@ -128,9 +149,8 @@ def fit(problem: Problem, model: Any) -> Any:
     """Return a model fitted on all labelled rows, or None if rounding could sway it."""
     engine, solver = problem.engine, _solver(problem, {0: model})
     _check_weights(problem, {0: model})
-    what = f"Fitting from the moments of {problem.n_features:,} features"
     passes = Schedule.of(problem, solver, None).passes
-    engine.budget.require(what, passes.memory, _REMEDY)
+    engine.budget.require(_work(problem), passes.memory, _REMEDY)
     engine.progress.start(problem.source.n_blocks, "block")
     try:
         solved = solve_whole(passes, solver)

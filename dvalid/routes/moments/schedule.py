@@ -1,8 +1,10 @@
 """How many folds share a pair of passes, and the memory that takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+from dvalid.metrics.foreign import Gathered
+from dvalid.metrics.ranking import MAX_SCORES, Ranking
 from dvalid.results.outcome import Request
 from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.gathering import BATCH_BYTES
@@ -11,6 +13,7 @@ from dvalid.routes.moments.solving import Solver
 from dvalid.routes.problem import Problem
 
 _SOLVING_COPIES = 12  # Of one summary: merged, factored, shaken and decomposed.
+_SCORING_COPIES = 3  # Of one metric state: joined, sorted, and in the metric's own work.
 
 
 def width_of(problem: Problem) -> int:
@@ -50,6 +53,20 @@ class Schedule:
         spans = problem.source.spans(n_jobs * max(1, rounds))
         return cls(own, most, Passes(problem, spans, n_jobs, memory))
 
+    @property
+    def n_reads(self) -> int:
+        """How many passes over the features a sweep plans."""
+        return 2 * (len(self.waves) or 1)
+
+
+def batches(problem: Problem, solver: Solver, request: Request) -> list[Solver]:
+    """Halve the candidates until each batch has room for a fold."""
+    numbers, (fixed, cell) = list(solver.recipes), _footprint(problem, solver, request)
+    if len(numbers) == 1 or fixed + 2 * cell <= problem.engine.budget.room:
+        return [solver]
+    halves = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+    return [batch for half in halves for batch in batches(problem, solver.only(half), request)]
+
 
 def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tuple[int, int]:
     """The bytes that a job takes in any case, and those for each cell."""
@@ -63,11 +80,30 @@ def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tup
     cell = 2 * summary + 8 * sum(rules) + 1024 * len(recipes)
     if request is None:
         return fixed, cell
-    split, kept = request.split, len(recipes) * request.scoring.bytes_per_row
+    n_repeats = request.split.folds[-1].repeat + 1
     if request.predictions:
-        n_rows = problem.block_rows * (split.folds[-1].repeat + 1)
-        fixed += 8 * (3 + 2 * n_scores) * n_rows * len(recipes)
-    if split.rowwise and not request.train_score:
-        return fixed + kept * problem.census.n_rows, cell
-    n_train, n_test = split.largest
-    return fixed, cell + kept * (n_test + n_train * request.train_score)
+        fixed += 8 * (3 + 2 * n_scores) * problem.block_rows * n_repeats * len(recipes)
+    # Gathered rows outlast their wave: nothing is booked until all folds are free of doubt.
+    gathered, ranked = gathered_bytes(problem, request), _ranked_bytes(request)
+    fixed += gathered * len(recipes) + _SCORING_COPIES * (gathered // n_repeats + 2 * ranked)
+    return fixed, cell + ranked * len(recipes)
+
+
+def gathered_bytes(problem: Problem, request: Request) -> int:
+    """Return what metrics that are not mergeable keep of one candidate, on all folds."""
+    scoring, split = request.scoring, request.split
+    if Gathered not in scoring.kinds:
+        return 0
+    row = replace(scoring, kinds=(Gathered,)).bytes_per_row + 16 * (problem.census.example.size - 1)
+    row += 8 * problem.target.n_classes * request.predictions
+    sizes = [split.largest] if split.rowwise else [fold.sizes for fold in split.folds]
+    n_rows = sum(n_test + n_train * request.train_score for n_train, n_test in sizes)
+    return int(row * n_rows * len(split.folds) // len(sizes))
+
+
+def _ranked_bytes(request: Request) -> int:
+    """What ranking metrics keep of one candidate, on one fold."""
+    if Ranking not in request.scoring.kinds:
+        return 0
+    n_rows = sum(min(n, MAX_SCORES) for n in request.split.largest[::-1][: request.n_sides])
+    return replace(request.scoring, kinds=(Ranking,)).bytes_per_row * n_rows

@@ -92,6 +92,8 @@ class Solver:
         started, nothing = time.perf_counter(), (np.empty(0), np.empty(0, int))
         if error := _unusable(train, test):
             return Fits(*nothing, errors=dict.fromkeys(self.recipes, error))
+        if not all(moments.is_in_range for moments in (*train.values(), *test.values())):
+            return Fits(*nothing)
         try:
             sample, shaken = self.samples(train)
             probes = self._probes(test, sample.offset)

@@ -12,6 +12,7 @@ PLAIN = -1
 """In a summary, the key of all rows without their weights."""
 
 _MOST_CANCELLED = 32  # A subtraction may cost five bits.
+_LARGEST = 1e280
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,12 @@ class Moments:
             scatter += part.scatter
         return cls(sum(part.count for part in parts), weight, origin, shift, squares, scatter)
 
+    @property
+    def is_in_range(self) -> bool:
+        """Whether the squares are far from overflow and, unless of a constant, from underflow."""
+        is_lost = (self.squares < 1 / _LARGEST) & (self.shift != 0)
+        return bool((self.squares < _LARGEST).all() and not is_lost.any())
+
     def mean_from(self, origin: Floats) -> Floats:
         """Return the mean, measured from some point."""
         return self.origin - origin + self.shift
@@ -139,4 +146,4 @@ def each_left_out(cells: Sequence[Summary], outside: Summary, form: Form) -> Ite
 
 def is_finite(summary: Summary) -> bool:
     """Return whether the rows were free of NaN and infinity."""
-    return all(np.isfinite(moments.squares).all() for moments in summary.values())
+    return all(np.isfinite(moments.shift).all() for moments in summary.values())
