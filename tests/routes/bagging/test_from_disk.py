@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 import tracemalloc
-from pathlib import Path
 
 import dask
 import numpy as np
@@ -19,7 +18,7 @@ from numpy.testing import assert_array_equal
 import dvalid as dv
 from dvalid.data import source
 from dvalid.engine.budget import RESERVE
-from dvalid.routes.bagging import binning, grower
+from dvalid.routes.bagging import binning, counting, grower
 from dvalid.trees import pieces, streamed
 from tests.clusters import two_workers
 from tests.routes.bagging.examples import example, forest_for
@@ -185,9 +184,9 @@ def test_an_interrupt_leaves_nothing(scratch):
         dv.oob_error(dv.ForestRegressor(5000), example(30_000), **TIGHT)
 
 
-def test_workers_keep_scratch_in_their_own_folders_and_one_may_be_killed(tmp_path):
+def test_workers_keep_scratch_in_their_own_folders_and_one_may_be_killed(tmp_path, monkeypatch):
     data = dv.Dataset(*example(30_000, 3)).to_zarr(tmp_path / "store", chunk_rows=5000)
-    forest, folder = dv.ForestClassifier(24), tmp_path / "workers"
+    forest, folder = dv.ForestClassifier(12), tmp_path / "workers"
     with two_workers(local_directory=folder, silence_logs=50) as client:
         with get_task_stream(client) as stream:
             clean = dv.oob_error(forest, data, client=client, memory_limit="16MB")
@@ -196,12 +195,17 @@ def test_workers_keep_scratch_in_their_own_folders_and_one_may_be_killed(tmp_pat
                 len({task["worker"] for task in stream.data if task["key"].startswith(name)}) == 2
             )
         assert not list(folder.rglob("dvalid-*"))
-        address, pid = client.run(os.getpid).popitem()
-        own = Path(client.run(lambda dask_worker: dask_worker.local_directory)[address])
-        once_there_are_files(
-            own, "dvalid-*/*", lambda: (time.sleep(0.5), os.kill(pid, signal.SIGKILL))
-        )
+        pid, waves, count = client.run(os.getpid).popitem()[1], [], counting._OnDisk.count
+
+        def kill_before_the_second_wave(self, turns):
+            waves.append(turns[0].tree)
+            if len(waves) == 2:
+                assert len(list(folder.glob("**/worker-*/dvalid-*"))) == 2
+                os.kill(pid, signal.SIGKILL)
+            return count(self, turns)
+
+        monkeypatch.setattr(counting._OnDisk, "count", kill_before_the_second_wave)
         cube = dv.oob_error(forest, data, client=client, memory_limit="16MB")
-        assert pid not in client.run(os.getpid).values()
+        assert waves[:3] == [0, 8, 0]
     xr.testing.assert_allclose(clean, dv.oob_error(forest, data), rtol=1e-12)
     xr.testing.assert_allclose(cube, clean, rtol=1e-12)
