@@ -7,8 +7,6 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from scipy import sparse
-
 from dvalid.engine.base import Handle, Job
 from dvalid.metrics.scoring import States, merge
 from dvalid.results.ledger import Ledger
@@ -20,6 +18,8 @@ from dvalid.routes.neighbors.task import Found, Task, look_up
 from dvalid.routes.neighbors.votes import Voter
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
+from dvalid.routes.refit.footprint import Pooling
+from dvalid.routes.refit.loading import is_sparse
 from dvalid.routes.refit.schedule import even_runs, peak
 
 NAME = "neighbors"
@@ -65,7 +65,7 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
             return f"the neighbors route does not serve {name}={value!r}"
     if problem.weighted:
         return "the rows have weights"
-    if sparse.issparse(getattr(problem.source.columns["X"], "values", None)):
+    if is_sparse(problem.source.columns["X"]):
         return "the features are sparse"
     if model.n_neighbors > request.fewest_trained:
         return f"n_neighbors={model.n_neighbors} is more than a fold's training rows"
@@ -107,6 +107,8 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     # Besides each task's pass, the tasks of a search read their own queries.
     passes = len(tasks) + sum(not task.queries.start for task, _ in tasks)
     refusal = budget.refusal("The search for neighbours", memory, _REMEDY)
+    n_held = len(models) * len(repeats(request.split))  # Nothing is booked before the last search.
+    refusal = refusal or Pooling.of(problem, request).refusal(n_held)
     return Cost(len(tasks), passes, peak(budget, memory, len(tasks)), refusal=refusal)
 
 

@@ -18,7 +18,7 @@ from dvalid.routes.models import cap_jobs
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit.fitting import Fitter
-from dvalid.routes.refit.footprint import fit_bytes, remedy
+from dvalid.routes.refit.footprint import Pooling, fit_bytes, remedy
 from dvalid.routes.refit.loading import copy_of, stack
 from dvalid.routes.refit.outputs import predictions
 from dvalid.routes.refit.prefixes import step_keys
@@ -56,6 +56,7 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     what = f"Fitting {type(next(iter(models.values()))).__name__} on {n_train:,} rows"
     passes = n_jobs * (1 + (n_test > n_train))
     refusal = budget.refusal(what, memory, remedy(list(models.values())))
+    refusal = refusal or Pooling.of(problem, request).refusal()
     return Cost(n_jobs, passes, peak(budget, memory, n_jobs), refusal=refusal)
 
 

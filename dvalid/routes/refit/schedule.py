@@ -10,7 +10,7 @@ from dvalid.data.columns import MemoryColumn
 from dvalid.engine.budget import Budget
 from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
-from dvalid.routes.refit.footprint import fit_bytes
+from dvalid.routes.refit.footprint import Pooling, fit_bytes, scored_bytes
 from dvalid.routes.refit.prefixes import costly_keys
 from dvalid.routes.refit.trial import Entrant
 
@@ -39,12 +39,17 @@ class Schedule:
         size = partial(fit_bytes, problem, *split.largest)
         in_memory = isinstance(problem.source.columns["X"], MemoryColumn)
         n_jobs = threads * (_JOBS_IN_MEMORY if in_memory else _JOBS_ON_A_STORE)
-        per_job = min(max(len(entrants) * len(split.folds) // n_jobs, 1), _MOST_FITS)
-        if size(2) > budget.share:  # Sharing a read takes more copies.
-            per_job = 1
-        families, others = (
-            _families(entrants) if size(3) + scored <= budget.room else ([], entrants)
-        )
+        # A job keeps each fit's predictions until it ends.
+        pooling = Pooling.of(problem, request)
+        per_fit = scored_bytes(problem, request) if pooling.n_rows or request.predictions else 0
+
+        def most_fits(spare: int) -> int:
+            return pooling.at_once(min(1 + max(spare, 0) // max(per_fit, 1), _MOST_FITS))
+
+        per_job = max(len(entrants) * len(split.folds) // n_jobs, 1)
+        # Sharing a read takes more copies.
+        per_job = min(per_job, most_fits(budget.share - size(2) - scored))
+        families, others = _families(entrants, most_fits(budget.room - size(3) - scored))
 
         def on_folds(groups: Sequence[Sequence[Entrant]]) -> list[Batch]:
             lengths = (max(per_job // len(g), 1) if split.leaves_one_out else 1 for g in groups)
@@ -55,7 +60,8 @@ class Schedule:
         batches += on_folds([others[run.start : run.stop] for run in _runs(len(others), per_job)])
         shares = any(len(group) > 1 for group, _ in batches)
         copies = (shares or request.train_score) + any(len(run) > 1 for _, run in batches)
-        memory = size(copies) + scored
+        n_fits = max(len(group) * len(run) for group, run in batches)
+        memory = size(copies) + scored + (n_fits - 1) * per_fit
         # A step's output is taken to be as large as its input. A job checks the real size.
         kept = sum(split.largest) + request.train_score * split.largest[0]
         n_steps = shares * max(len(entrant.keys) for entrant in entrants)
@@ -64,14 +70,16 @@ class Schedule:
         return cls(batches, claimed, max(claimed, budget.share) - memory)
 
 
-def _families(entrants: Sequence[Entrant]) -> tuple[list[list[Entrant]], Sequence[Entrant]]:
+def _families(
+    entrants: Sequence[Entrant], most: int
+) -> tuple[list[list[Entrant]], Sequence[Entrant]]:
     """Return the groups that have a costly step in common, and the other entrants."""
     groups: dict[tuple[str, ...], list[Entrant]] = {}
     for entrant in entrants:
         groups.setdefault(costly_keys(entrant.fitter, entrant.keys), []).append(entrant)
-    families = [group for keys, group in groups.items() if keys and len(group) > 1]
+    families = [group for keys, group in groups.items() if keys and min(len(group), most) > 1]
     taken = {entrant.number for family in families for entrant in family}
-    cut = [f[run.start : run.stop] for f in families for run in _runs(len(f), _MOST_FITS)]
+    cut = [f[run.start : run.stop] for f in families for run in _runs(len(f), most)]
     return cut, [entrant for entrant in entrants if entrant.number not in taken]
 
 

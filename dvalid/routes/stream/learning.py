@@ -17,6 +17,7 @@ from sklearn.utils import get_tags
 
 from dvalid.arrays import Array
 from dvalid.block import Block
+from dvalid.errors import InputError
 from dvalid.routes.refit.loading import own_copy
 from dvalid.routes.stream.mixing import Batches
 
@@ -139,6 +140,9 @@ def train(lessons: Sequence[tuple[Any, int]], batches: Batches) -> list[Learner]
         epoch += 1
     for crew in crews:
         crew.finish()
+    for learner in learners:
+        if learner.error is None and not learner.steps[-1].has_begun:
+            learner.error = InputError("All weights are zero. Give some training rows a weight.")
     return learners
 
 

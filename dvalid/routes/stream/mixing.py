@@ -5,20 +5,18 @@ not fit in memory get there by a distribution sort on disk, so the batches are t
 """
 
 import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from dvalid.arrays import Array, Ints
 from dvalid.block import Block
+from dvalid.disk import Box
 from dvalid.randomness import permute, random_key
-from dvalid.routes.stream.reading import on_disk
 
 _MOST_PILES = 64  # Files that one level of the sort fills at a time.
 
@@ -88,19 +86,22 @@ def spilled(
     blocks: Iterable[Block], order: Ints | None, sorter: "Sorter", classifies: bool
 ) -> Iterator[Batches]:
     """Sort rows into batches on disk. `order` puts them in rank order, as a fold's does."""
-    mixture, offsets, classes = sorter.mixture, [], None
-    with on_disk(), tempfile.TemporaryFile(dir=sorter.folder) as file:
-        for rows in sorter.sort(_placed(blocks, order, mixture), range(mixture.n_batches)):
-            offsets.append(file.tell())
-            pickle.dump(rows, file, protocol=5)
-            if classifies:
-                classes = np.unique(rows.y) if classes is None else np.union1d(classes, rows.y)
+    mixture, box, offsets, classes = sorter.mixture, Box(sorter.folder), [0], None
 
-        def take(batch: int, positions: Ints) -> Block:
+    def take(batch: int, positions: Ints) -> Block:
+        with box.path.open("rb") as file:
             file.seek(offsets[batch])
             return pickle.load(file).take(positions)  # type: ignore[no-any-return]
 
+    try:
+        for rows in sorter.sort(_placed(blocks, order, mixture), range(mixture.n_batches)):
+            box.add(rows)
+            offsets.append(box.path.stat().st_size)
+            if classifies:
+                classes = np.unique(rows.y) if classes is None else np.union1d(classes, rows.y)
         yield Batches(mixture, take, classes)
+    finally:
+        box.path.unlink(missing_ok=True)  # A failed fit's traceback would keep the box alive.
 
 
 def _placed(blocks: Iterable[Block], order: Ints | None, mixture: Mixture) -> Iterator[Block]:
@@ -126,27 +127,23 @@ class Sorter:
             return
         n_piles = min(-(-len(batches) // self.pile_batches), _MOST_PILES)
         cuts = [batches.start + len(batches) * i // n_piles for i in range(n_piles + 1)]
-        piles = [tempfile.TemporaryFile(dir=self.folder) for _ in range(n_piles)]  # noqa: SIM115
-        try:
-            self._deal(pieces, np.array(list(map(self.mixture.start, cuts[1:]))), piles)
-            for pile, ends in zip(piles, pairwise(cuts), strict=True):
-                yield from self.sort(_drained(pile), range(*ends))
-        finally:
-            for pile in piles:
-                pile.close()
+        piles = [Box(self.folder) for _ in range(n_piles)]
+        self._deal(pieces, np.array(list(map(self.mixture.start, cuts[1:]))), piles)
+        for pile, ends in zip(piles, pairwise(cuts), strict=True):
+            yield from self.sort(_drained(pile), range(*ends))
 
     def _cut(self, rows: Block, batches: range) -> Iterator[Block]:
         starts = np.array([self.mixture.start(b) for b in range(batches.start, batches.stop + 1)])
         order = _inverse(rows.rows - starts[0])
         return (rows.take(order[start:stop]) for start, stop in pairwise(starts - starts[0]))
 
-    def _deal(self, pieces: Iterable[Block], stops: Ints, piles: Sequence[IO[bytes]]) -> None:
+    def _deal(self, pieces: Iterable[Block], stops: Ints, piles: Sequence[Box]) -> None:
         for rows in _joined(pieces, self.pile_batches * self.mixture.batch_size // 4):
             numbers = np.searchsorted(stops, rows.rows, side="right").astype(np.uint8)
             order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
             for pile, own in zip(piles, np.split(order, np.cumsum(counts)[:-1]), strict=False):
                 if len(own):
-                    pickle.dump(rows.take(own), pile, protocol=5)
+                    pile.add(rows.take(own))
 
 
 def _joined(pieces: Iterable[Block], least: int) -> Iterator[Block]:
@@ -162,10 +159,7 @@ def _joined(pieces: Iterable[Block], least: int) -> Iterator[Block]:
         yield Block.join(held)
 
 
-def _drained(pile: IO[bytes]) -> Iterator[Block]:
+def _drained(pile: Box) -> Iterator[Block]:
     """Yield a pile's pieces, and then free its disk."""
-    with pile:
-        end = pile.tell()
-        pile.seek(0)
-        while pile.tell() < end:
-            yield pickle.load(pile)
+    yield from pile
+    pile.path.unlink()

@@ -1,10 +1,9 @@
 """The routes of `Incremental` and `Subsample`, whose recipes say how to fit them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from sklearn.base import clone
@@ -17,12 +16,13 @@ from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.models import cap_jobs
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
+from dvalid.routes.refit.footprint import Pooling, scored_bytes
 from dvalid.routes.refit.schedule import even_runs, peak
 from dvalid.routes.stream.epochs import Epochs
-from dvalid.routes.stream.reading import Reader, scratch_folder
+from dvalid.routes.stream.reading import Readers, readers
 from dvalid.routes.stream.recipe import Needs, Recipe, Wrapper, kindred
 from dvalid.routes.stream.sample import Sample
-from dvalid.routes.stream.scoring import SCORING_REMEDY, score, scored_bytes
+from dvalid.routes.stream.scoring import SCORING_REMEDY, score
 from dvalid.splits.folds import InsideFold
 
 _Item = TypeVar("_Item")
@@ -64,6 +64,7 @@ class WrapperRoute:
         refusal = budget.refusal(needs.what, needs.memory, needs.remedy) or budget.refusal(
             "Scoring a fold", memory, SCORING_REMEDY
         )
+        refusal = refusal or Pooling.of(problem, request).refusal()
         return Cost(len(shifts), passes, at_once * memory, scratch, refusal)
 
     def run(self, problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
@@ -74,11 +75,11 @@ class WrapperRoute:
         for model in models.values():
             cap_jobs(model, cores)
         name = "loo" if request.split.leaves_one_out else "fold"
-        inputs, folder = (problem.data.handle, engine.share(request)), scratch_folder(engine)
+        inputs, reader_of = (problem.data.handle, engine.share(request)), readers(engine)
 
         def job(shift: _Shift) -> Job:
             steps = len(shift.recipes) * len(shift.folds)
-            return Job(name, partial(shift.work, folder, cores), inputs, steps, shift.memory)
+            return Job(name, partial(shift.work, reader_of, cores), inputs, steps, shift.memory)
 
         def receive(_: int, outcomes: list[Outcome]) -> None:
             for outcome in outcomes:
@@ -93,7 +94,7 @@ class WrapperRoute:
         engine, recipe, n_rows = problem.engine, _recipe(model), problem.census.n_rows
         needs = recipe.needs(problem, n_rows, 0, 1, 1)
         engine.budget.require(needs.what, needs.memory, needs.remedy)
-        work = partial(_fit, recipe, n_rows, needs, scratch_folder(engine))
+        work = partial(_fit, recipe, n_rows, needs, readers(engine))
         engine.progress.start(1, "fit")
         (fitted,) = engine.gather([Job("fit", work, (problem.data.handle,), 1, needs.memory)])
         return model.adopt(fitted)
@@ -127,12 +128,13 @@ class _Shift:
         split, engine = request.split, problem.engine
         n_folds, n_jobs = len(split.folds), _JOBS_PER_THREAD * engine.threads
         per_fit = scored_bytes(problem, request)
+        most = Pooling.of(problem, request).at_once(_MOST_RECIPES)
         for family in kindred({number: _recipe(model) for number, model in models.items()}):
             needs_of = partial(
                 next(iter(family.values())).needs, problem, split.largest[0], per_fit
             )
             share_of_folds = min(-(-n_folds // engine.threads), _MOST_FOLDS)
-            size = min(max(1, len(models) * n_folds // n_jobs), len(family), _MOST_RECIPES)
+            size = min(max(1, len(models) * n_folds // n_jobs), len(family), most)
             while size > 1 and needs_of(1, size).memory + size * per_fit > engine.budget.share:
                 size //= 2
             needs = needs_of(share_of_folds, size)
@@ -140,14 +142,14 @@ class _Shift:
             if split.rowwise and not request.train_score:  # Its folds are many and small.
                 run = max(run, min(n_folds // n_jobs, _MOST_FOLDS // size))
             memory = needs.memory + size * run * per_fit
-            for folds, numbers in product(runs(range(n_folds), run), runs(list(family), size)):
+            for numbers, folds in product(runs(list(family), size), runs(range(n_folds), run)):
                 yield cls({number: family[number] for number in numbers}, folds, needs, memory)
 
     def work(
-        self, folder: Callable[[], Path], cores: int, source: Source, request: Request
+        self, reader_of: Readers, cores: int, source: Source, request: Request
     ) -> list[Outcome]:
         """Fit, and then score all the fits on one read."""
-        reader = Reader(source, folder, self.needs.copies)
+        reader = reader_of(source, self.needs.copies)
         folds = {number: request.split.folds[number] for number in self.folds}
         kind = type(next(iter(self.recipes.values())))
         with native_threads(cores):
@@ -156,10 +158,8 @@ class _Shift:
         return [tally.outcome(fit, request) for fit, tally in zip(fits, tallies, strict=True)]
 
 
-def _fit(
-    recipe: Recipe, n_rows: int, needs: Needs, folder: Callable[[], Path], source: Source
-) -> Any:
-    reader = Reader(source, folder, copies=False)
+def _fit(recipe: Recipe, n_rows: int, needs: Needs, reader_of: Readers, source: Source) -> Any:
+    reader = reader_of(source, False)
     (fit,) = type(recipe).learn({0: recipe}, {0: InsideFold(n_rows)}, reader, needs)
     if isinstance(fit.model, Exception):
         raise fit.model

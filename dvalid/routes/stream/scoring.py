@@ -7,12 +7,9 @@ from typing import Any, Self
 
 from dvalid.arrays import Ints
 from dvalid.block import Block
-from dvalid.metrics.foreign import Gathered
 from dvalid.metrics.protocol import Predictions
-from dvalid.metrics.ranking import MAX_SCORES
 from dvalid.metrics.scoring import States, merge
 from dvalid.results.outcome import Outcome, Request
-from dvalid.routes.problem import Problem
 from dvalid.routes.refit.outputs import predictions
 
 SCORING_REMEDY = (
@@ -51,17 +48,6 @@ class Tally:
         """Return what the ledger books."""
         own = request, fit.candidate, fit.fold, fit.seconds
         return self.failure or Outcome.of(*own, self.states, self.kept)
-
-
-def scored_bytes(problem: Problem, request: Request) -> int:
-    """Return about what one fit's tally takes, where that grows with the rows."""
-    n_train, n_test = request.split.largest
-    sides = (n_test, n_train)[: request.n_sides]
-    is_bounded = Gathered not in request.scoring.kinds
-    states = (
-        sum(min(n, MAX_SCORES) if is_bounded else n for n in sides) * request.scoring.bytes_per_row
-    )
-    return states + n_test * request.predictions * (32 + 8 * problem.target.n_classes)
 
 
 def score(fits: Sequence[Fit], blocks: Iterable[Block], request: Request) -> list[Tally]:

@@ -1,8 +1,10 @@
 """What all streamed models promise about reads, memory and workers."""
 
 import errno
+import pickle
 import tracemalloc
 from collections import Counter
+from itertools import count
 
 import dask.config
 import numpy as np
@@ -128,10 +130,22 @@ def test_a_refusal_for_memory_names_the_ways_out(study, store):
     assert "is not streamed" in refusal(NEWTON, shortcuts=False)
 
 
-def test_a_full_disk_is_explained(store, monkeypatch):
-    def full(**_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+@pytest.mark.parametrize("study", [dv.fit, dv.sweep])
+@pytest.mark.parametrize("n_writes", [0, 25])
+def test_a_full_disk_is_explained_and_left_clean(study, n_writes, store, monkeypatch, tmp_path):
+    dump, calls = pickle.dump, count()
 
-    monkeypatch.setattr("tempfile.TemporaryFile", full)
-    with pytest.raises(dv.DvalidError, match=r"No space left.*temporary-directory"):
-        dv.fit(MODELS["incremental"], store, memory_limit="8MB")
+    def filling(*arguments, **options):
+        if next(calls) >= n_writes:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        dump(*arguments, **options)
+
+    monkeypatch.setattr(pickle, "dump", filling)
+    monkeypatch.setattr("dvalid.engine.local.Lanes", lambda *_: None)  # Stay in this process.
+    with (
+        dask.config.set({"temporary-directory": str(tmp_path)}),
+        pytest.raises(dv.DvalidError, match=r"No space left.*temporary-directory") as error,
+    ):
+        study(MODELS["incremental"], store, memory_limit="8MB")
+    assert str(tmp_path) in str(error.value)
+    assert not list(tmp_path.iterdir())

@@ -21,6 +21,7 @@ from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
+from dvalid.routes.refit.footprint import Pooling, scored_bytes
 from dvalid.routes.refit.schedule import peak
 from dvalid.routes.stream.logistic.newton import Objective, Solution, Unsteady
 from dvalid.routes.stream.logistic.passes import Key, Passes, reduced
@@ -28,7 +29,7 @@ from dvalid.routes.stream.logistic.rows import NotNumbers, dtypes
 from dvalid.routes.stream.logistic.settings import Settings, objection
 from dvalid.routes.stream.logistic.survey import Survey, Surveys
 from dvalid.routes.stream.route import runs
-from dvalid.routes.stream.scoring import SCORING_REMEDY, Fit, Tally, score, scored_bytes
+from dvalid.routes.stream.scoring import SCORING_REMEDY, Fit, Tally, score
 from dvalid.splits.folds import Fold, InsideFold
 
 NAME = "stream"
@@ -88,7 +89,10 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     passes = 1 + -(-n_fits // fitting.n_fits) * _USUAL_STEPS
     passes += -(-n_fits // scoring.n_fits) * (1 + request.predictions)
     memory = peak(engine.budget, max(fitting.memory, scoring.memory), engine.threads)
-    return Cost(passes * engine.threads, passes, memory, refusal=fitting.refusal or scoring.refusal)
+    refusal = (
+        fitting.refusal or scoring.refusal or Pooling.of(problem, request).refusal(len(models))
+    )
+    return Cost(passes * engine.threads, passes, memory, refusal=refusal)
 
 
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:

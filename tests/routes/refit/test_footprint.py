@@ -1,0 +1,73 @@
+"""What the routes hold and take, against what `plan` says of them."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.metrics import accuracy_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import dvalid as dv
+from dvalid.engine.budget import RESERVE
+from tests.routes.stream.stream_cases import in_blocks
+
+NEWTON = LogisticRegression(solver="newton-cholesky")
+GATHERED = dv.Metric("right", accuracy_score, greater_is_better=True)
+X = np.random.default_rng(0).normal(size=(60_000, 2))
+Y = X[:, 0] + X[:, 1] ** 3 > X[::-1, 0]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(),
+        NEWTON,
+        dv.Incremental(SGDClassifier(), batch_size=1000),
+        dv.Subsample(DummyClassifier(), 100),
+    ],
+)
+def test_predictions_that_cannot_be_pooled_are_refused(model):
+    data, options = in_blocks(dv.Dataset(X, Y), 2000), {"cv": 20, "memory_limit": "16MB"}
+    assert not dv.plan(model, data, **options).refusal
+    with pytest.raises(MemoryError, match="Gathering 60,000 predictions"):
+        dv.sweep(model, data, metrics=GATHERED, **options)
+
+
+def test_refit_counts_the_training_rows_of_every_fold():
+    options = {"cv": 20, "memory_limit": "80MB", "metrics": GATHERED}
+    assert not dv.plan(DummyClassifier(), (X, Y), **options).refusal
+    refusal = dv.plan(DummyClassifier(), (X, Y), train_score=True, **options).refusal
+    assert "Gathering 1,200,000 predictions" in refusal
+
+
+def test_a_refit_task_plans_for_the_predictions_of_all_its_candidates(monkeypatch):
+    monkeypatch.setattr("dvalid.routes.refit.schedule._JOBS_IN_MEMORY", 1)
+    monkeypatch.setattr("dvalid.engine.local.Lanes", lambda *_: None)  # Or they are not traced.
+    options = {"grid": {"random_state": range(60)}, "cv": 2, "memory_limit": "80MB"}
+    options["metrics"] = dv.Metric("one", lambda *_: 1.0, greater_is_better=True)
+    plan = dv.plan(DummyClassifier(), (X, Y), **options)
+    tracemalloc.start()
+    dv.sweep(DummyClassifier(), (X, Y), **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert plan.memory - RESERVE <= plan.room
+    assert peak < 2 * plan.room  # The tasks' room, and as much for pooling in the caller.
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(
+    ("model", "rows", "why"),
+    [
+        (KNeighborsClassifier(), sparse.csr_array(X[:60]), "sparse"),
+        (NEWTON, pd.DataFrame({"a": X[:60, 0], "b": pd.Categorical([1, 2] * 30)}), "of numbers"),
+    ],
+)
+def test_the_plan_names_the_route_that_is_taken(model, rows, why, stored, tmp_path):
+    data = dv.Dataset(rows, Y[:60])
+    data = data.to_zarr(tmp_path / "rows.zarr") if stored else data
+    assert why in dv.plan(model, data).routes.why["refit"]
+    assert dv.sweep(model, data).route.item() == "refit"
