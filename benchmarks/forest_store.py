@@ -1,4 +1,4 @@
-"""Forests on stores far larger than the workers. It needs 20 GB of disk and 20 GB of memory."""
+"""Forests on stores far larger than the workers. It needs 20 GB of disk and 24 GB of memory."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.clusters import SCALE, peak_mib, two_workers, write_store
 from benchmarks.harness import apart, timed, verdict
 
-TIGHT, AMPLE = "768MiB", "11GiB"
+TIGHT, AMPLE = "768MiB", "22GiB"
 
 
 def quantity(X, noise):
@@ -27,9 +27,10 @@ def study(path, target, n_trees, memory_limit):
     with two_workers(memory_limit) as client:
         X = np.random.default_rng(0).normal(size=(9000, 4))
         dv.oob_error(kind(4), (X, target(X, 0)), memory_limit="1MB", progress=False)
+        plan = dv.plan(kind(n_trees), path, cv="oob")
+        assert memory_limit == TIGHT or not plan.routes["scratch"].any(), "Memory is not ample."
         seconds, cube = timed(lambda: dv.oob_error(kind(n_trees), path, progress=False), 1)
-        planned = dv.plan(kind(n_trees), path, cv="oob").memory / 2**20
-        return seconds, cube, max(client.run(peak_mib).values()), peak_mib(), planned
+        return seconds, cube, max(client.run(peak_mib).values()), peak_mib(), plan.memory / 2**20
 
 
 def flat(name, small, large):
