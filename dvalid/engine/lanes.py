@@ -29,6 +29,8 @@ from dvalid.errors import DvalidError
 COLD_DELAY = 0.5
 WARM_DELAY = 0.05
 _IDLE_SECONDS = 300
+# By default loky takes 300 MB of rows or kernels for a leak: it warns, and restarts the process.
+_MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 _idle: dict[Any, list[Any]] = {}  # Started processes, by the state of the code that they import.
 _idle_lock = threading.Lock()
@@ -132,7 +134,7 @@ class Lanes:
 
     def _enlist(self, process: Any) -> None:
         if process is None:
-            process = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+            process = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_MAY_GROW)
             # A child of multiprocessing waits for its own children before it runs any other hook.
             Finalize(None, _dismiss, exitpriority=100)
         try:

@@ -100,3 +100,17 @@ def test_a_model_that_cannot_be_imported_elsewhere_runs_here(study, monkeypatch)
 def test_a_process_that_dies_is_reported(study):
     with pytest.raises(dv.DvalidError, match="process died"):
         study(lambda parent: os.getpid() == parent or os._exit(1))
+
+
+def test_a_process_that_grows_is_not_taken_for_a_leak(study):
+    def grow(parent):
+        if os.getpid() == parent:
+            return 0
+        os.ballast = getattr(os, "ballast", None) or b"x" * 400_000_000
+        time.sleep(1.1)  # loky looks at most once a second.
+        return os.getpid()
+
+    try:
+        assert len(set(study(grow).prediction.to_numpy().ravel()) - {0}) in (1, 2)
+    finally:
+        lanes._dismiss()
