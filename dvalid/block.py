@@ -95,6 +95,13 @@ def positions_in(known: Array, values: Array) -> Ints:
     return np.where(known[places] == values, places, -1)
 
 
+def positions_by(codes: Ints, n_codes: int) -> list[Ints]:
+    """Return the positions that hold each code."""
+    order = np.argsort(codes.astype(np.min_scalar_type(n_codes)), kind="stable")
+    ends = np.cumsum(np.bincount(codes, minlength=n_codes)).tolist()
+    return [order[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+
+
 def as_labels(values: Any) -> Any:
     """Return targets, groups or weights as a NumPy array. A single column becomes a vector."""
     if values is None:

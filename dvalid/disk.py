@@ -16,6 +16,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from dvalid.arrays import Array, Ints
+from dvalid.block import positions_by
 from dvalid.errors import StoreError
 
 Columns: TypeAlias = Sequence[Any]
@@ -125,8 +126,6 @@ class Pile:
 
 def deal(columns: Columns, numbers: Ints, piles: Mapping[int, Pile]) -> None:
     """Append each row to the pile of its number, keeping their order."""
-    counts = np.bincount(numbers)
-    order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
-    for number, own in enumerate(np.split(order, np.cumsum(counts)[:-1])):
+    for number, own in enumerate(positions_by(numbers, int(numbers.max(initial=0)) + 1)):
         if len(own):
             piles[number].append(columns, own)

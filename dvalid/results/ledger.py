@@ -48,6 +48,11 @@ class Ledger:
             # Merging in fold order makes equal candidates round alike, so that the first wins.
             self._close(key, Outcome.join(sorted(self._open.pop(key), key=lambda o: o.folds.start)))
 
+    def receive(self, _: int, outcomes: list[Outcome]) -> None:
+        """Book the result of a job, for `Engine.run`."""
+        for outcome in outcomes:
+            self.add(outcome)
+
     def raise_if_all_failed(self) -> None:
         """Raise the first error if not one fit succeeded."""
         if not self._any_success:

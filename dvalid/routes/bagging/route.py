@@ -152,11 +152,7 @@ def _run_folds_whole(problem: Problem, families: list[Family], ledger: Ledger, m
         for fold in range(n_folds)
     )
 
-    def receive(_: int, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            ledger.add(outcome)
-
-    engine.run(jobs, receive, foreign=True)
+    engine.run(jobs, ledger.receive, foreign=True)
 
 
 def _whole_fold(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dvalid.arrays import Ints
-from dvalid.block import Block, positions_in
+from dvalid.block import Block, positions_by, positions_in
 from dvalid.routes.moments.sums import Form, Summary, combine, each_left_out
 from dvalid.splits.folds import Fold, PartFold
 from dvalid.splits.foreign import ListedFold
@@ -48,13 +48,6 @@ class Division:
         """Yield the summaries of the training rows of a run of the folds."""
         outside = combine([*cells[: run.start], *cells[run.stop :]], form)
         return each_left_out(cells[run.start : run.stop], outside, form)
-
-
-def positions_by(codes: Ints, n_codes: int) -> list[Ints]:
-    """Return the positions that hold each code."""
-    order = np.argsort(codes.astype(np.min_scalar_type(n_codes)), kind="stable")
-    ends = np.cumsum(np.bincount(codes, minlength=n_codes)).tolist()
-    return [order[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
 
 
 def waves(folds: Sequence[Fold], numbers: Sequence[int], most_cells: int) -> list[list[Division]]:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.block import Block, take
+from dvalid.block import Block, positions_by, take
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Handle
-from dvalid.routes.moments.divisions import Division, positions_by
+from dvalid.routes.moments.divisions import Division
 from dvalid.routes.moments.passes import Passes, quietly
 from dvalid.routes.moments.sums import PLAIN, Form, Frame, Moments, Summary, combine
 from dvalid.target import Target

@@ -13,7 +13,7 @@ from dvalid.engine.sharing import native_threads
 from dvalid.metrics.foreign import STREAMING, Gathered, gathering
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
-from dvalid.results.outcome import Outcome, Request
+from dvalid.results.outcome import Request
 from dvalid.routes.models import cap_jobs
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
@@ -72,12 +72,8 @@ def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
         work = partial(try_folds, entrants, folds, cores, schedule.spare_bytes)
         return Job(name, work, inputs, len(entrants) * len(folds), schedule.memory)
 
-    def receive(_: int, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            ledger.add(outcome)
-
     engine.progress.start(len(models) * len(request.split.folds), "fit")
-    engine.run(starmap(job, schedule.batches), receive, foreign=True)
+    engine.run(starmap(job, schedule.batches), ledger.receive, foreign=True)
     return []
 
 

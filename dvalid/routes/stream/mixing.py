@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from dvalid.arrays import Array, Ints
-from dvalid.block import Block
+from dvalid.block import Block, positions_by
 from dvalid.disk import Box
 from dvalid.randomness import permute, random_key
 
@@ -139,9 +139,8 @@ class Sorter:
 
     def _deal(self, pieces: Iterable[Block], stops: Ints, piles: Sequence[Box]) -> None:
         for rows in _joined(pieces, self.pile_batches * self.mixture.batch_size // 4):
-            numbers = np.searchsorted(stops, rows.rows, side="right").astype(np.uint8)
-            order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
-            for pile, own in zip(piles, np.split(order, np.cumsum(counts)[:-1]), strict=False):
+            numbers = np.searchsorted(stops, rows.rows, side="right")
+            for pile, own in zip(piles, positions_by(numbers, len(piles)), strict=True):
                 if len(own):
                     pile.add(rows.take(own))
 

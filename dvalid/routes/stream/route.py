@@ -81,12 +81,8 @@ class WrapperRoute:
             steps = len(shift.recipes) * len(shift.folds)
             return Job(name, partial(shift.work, reader_of, cores), inputs, steps, shift.memory)
 
-        def receive(_: int, outcomes: list[Outcome]) -> None:
-            for outcome in outcomes:
-                ledger.add(outcome)
-
         engine.progress.start(n_fits, "fit")
-        engine.run(map(job, _Shift.plan(problem, models, request)), receive, foreign=True)
+        engine.run(map(job, _Shift.plan(problem, models, request)), ledger.receive, foreign=True)
         return []
 
     def fit(self, problem: Problem, model: Any) -> Any:
