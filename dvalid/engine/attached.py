@@ -1,7 +1,7 @@
 """A dataset that an engine's jobs can read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from operator import methodcaller
@@ -17,12 +17,25 @@ from dvalid.splits.folds import Selection
 
 
 @dataclass(frozen=True)
+class View:
+    """Small steps that turn a source into another, such as a fold's training rows."""
+
+    steps: tuple[Callable[[Source], Source], ...] = ()
+
+    def __call__(self, source: Source) -> Source:
+        for step in self.steps:
+            source = step(source)
+        return source
+
+
+@dataclass(frozen=True)
 class Attached:
     """A source on an engine. Data that is in memory is sent once, not with each job."""
 
     engine: Engine
     source: Source
-    parent: "Attached | None" = None  # What it is a view of.
+    root: "Attached | None" = None  # What it is a view of,
+    view: View = field(default_factory=View)  # and how it comes from that.
 
     @classmethod
     def of(cls, engine: Engine, source: Source) -> Self:
@@ -45,14 +58,18 @@ class Attached:
     @cached_property
     def handle(self) -> Handle:
         """The source, as an input for jobs."""
-        if self.parent is None:
+        if self.root is None:
             return self.engine.share(self.source)
-        select = methodcaller("select", self.source.selections[-1])
-        return self.engine.keep([Job("view", select, (self.parent.handle,))])[0]
+        return self.engine.keep([Job("view", self.view, (self.root.handle,))])[0]
+
+    def derive(self, step: Callable[[Source], Source]) -> Self:
+        """Return what a step makes of the source. Only the step is sent, and no data."""
+        view = View((*self.view.steps, step))
+        return type(self)(self.engine, step(self.source), self.root or self, view)
 
     def select(self, selection: Selection) -> Self:
-        """Return a view of some rows, for which no data is sent again."""
-        return type(self)(self.engine, self.source.select(selection), self)
+        """Return a view of some rows."""
+        return self.derive(methodcaller("select", selection))
 
     def scan(
         self,

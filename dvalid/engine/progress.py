@@ -1,6 +1,8 @@
 """The progress bar."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,9 +13,12 @@ class Progress:
     def __init__(self, shown: bool | None) -> None:
         self._shown = (_in_notebook() or _in_terminal()) if shown is None else shown
         self._bar: Any = None
+        self._is_held = False
 
     def start(self, total: int, unit: str) -> None:
         """Begin a new bar."""
+        if self._is_held:
+            return
         self.close()
         if not self._shown:
             return
@@ -28,6 +33,23 @@ class Progress:
 
     def advance(self, steps: int) -> None:
         """Count finished work."""
+        if not self._is_held:
+            self._update(steps)
+
+    @contextmanager
+    def counting(self, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        """Show one bar over many studies in place of their own, and yield what advances it."""
+        if self._is_held:
+            yield int
+            return
+        self.start(total, unit)
+        self._is_held = True
+        try:
+            yield self._update
+        finally:
+            self._is_held = False
+
+    def _update(self, steps: int) -> None:
         if self._bar is not None and steps:
             self._bar.update(steps)
 

@@ -10,6 +10,7 @@ from dvalid.arrays import Floats
 from dvalid.metrics.classes import Confusion
 from dvalid.metrics.scoring import Scoring, States
 from dvalid.results.candidates import Candidate, coordinates, labels, text
+from dvalid.results.chosen import chosen_variables
 from dvalid.results.ledger import Ledger
 
 SCHEMA = 1
@@ -17,12 +18,12 @@ MODES = ("cumulative", "individual", "ensemble")
 
 
 def sweep_result(
-    ledger: Ledger, candidates: Sequence[Candidate], routes: Sequence[str], attrs: dict[str, Any]
+    ledger: Ledger, candidates: Sequence[Candidate], attrs: dict[str, Any]
 ) -> xr.Dataset:
     """Return the result of a sweep."""
     request, held_out = ledger.request, ledger.held_out
     scoring, rowwise = request.scoring, request.split.rowwise
-    coords = coordinates(candidates, routes) | _metrics(scoring)
+    coords = coordinates(candidates, ledger.routes.tolist()) | _metrics(scoring)
     variables: dict[str, Any] = {}
     for side, name in enumerate(("score", "train_score")[: request.n_sides]):
         variables[name] = ("candidate", "metric"), ledger.repeat_scores[:, :, side].mean(axis=1)
@@ -36,6 +37,8 @@ def sweep_result(
     variables |= {"n_train": ("fold", n_train), "n_test": ("fold", n_test)}
     variables["fit_time"] = ("candidate", "fold"), ledger.fit_time
     variables["failure"] = ("candidate", "fold"), ledger.failure
+    if ledger.chosen:
+        variables |= chosen_variables(ledger)
     if not rowwise:
         coords["fold"] = np.arange(len(ledger.folds))
         coords["fold_repeat"] = "fold", [fold.repeat for fold in ledger.folds]

@@ -29,6 +29,8 @@ class Ledger:
         self.confusion = np.zeros((n_candidates, k, k))
         self.fit_time = np.zeros((n_candidates, len(self.folds)))
         self.failure = np.full((n_candidates, len(self.folds)), "", object)
+        self.routes = np.full(n_candidates, "", object)
+        self.chosen: dict[tuple[int, int], str] = {}  # By (candidate, fold), for a `Search`.
         self.error_bound = 0.0
         self._open: defaultdict[tuple[int, int], list[Outcome]] = defaultdict(list)
         self._n_received: Counter[tuple[int, int]] = Counter()

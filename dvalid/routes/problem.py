@@ -1,6 +1,6 @@
 """What every route starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,8 @@ class Problem:
     data: Attached
     census: Census
     target: Target
+    seed: int = 0  # The study's.
+    shortcuts: bool = True  # Whether routes may stand in for scikit-learn's own fits.
 
     @classmethod
     def of(
@@ -39,7 +41,7 @@ class Problem:
         """Return the problem that some of the rows pose on their own, as to a fit on them."""
         data = self.data.select(selection)
         census = Census.take(data.scan, bool(self.target.n_classes))
-        return type(self)(data, census, census.target())
+        return replace(self, data=data, census=census, target=census.target())
 
     @property
     def engine(self) -> Engine:

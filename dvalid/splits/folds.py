@@ -39,6 +39,7 @@ class Split:
     leaves_one_out: bool = False  # There are as many folds as rows or groups.
     rowwise: bool = False  # Each fold tests one row, so a fold has no score of its own.
     out_of_bag: bool = False  # The one fold has all rows, each tested by the trees that lack it.
+    has_interval: bool = False  # The test rows stand for new ones, so scores get an interval.
 
     @cached_property
     def in_row_order(self) -> bool:

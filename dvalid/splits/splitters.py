@@ -139,7 +139,7 @@ class KFold(_Shuffling):
         for repeat in range(self.repeats):
             partition = units.partition(arrange, self._key(repeat))
             folds += [PartFold(partition, part, repeat) for part in range(self.n_splits)]
-        return Split(folds, fingerprint(self, units.counts.sum(axis=0)))
+        return Split(folds, fingerprint(self, units.counts.sum(axis=0)), has_interval=True)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
@@ -197,7 +197,7 @@ class Holdout(_Shuffling):
         """Return the folds."""
         partitions = self.partitions(census, scan)
         folds = [PartFold(partition, 2, repeat) for repeat, partition in enumerate(partitions)]
-        return Split(folds, fingerprint(self, census.n_rows, census.labels))
+        return Split(folds, fingerprint(self, census.n_rows, census.labels), has_interval=True)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
@@ -233,7 +233,13 @@ class LeaveOneOut(Splitter):
             )
         folds = EveryPart(units.partition(partial(Deal.of, n_parts=units.n), None), units.n)
         rowwise = census.group_sizes is None
-        return Split(folds, fingerprint(self, units.n), leaves_one_out=True, rowwise=rowwise)
+        return Split(
+            folds,
+            fingerprint(self, units.n),
+            leaves_one_out=True,
+            rowwise=rowwise,
+            has_interval=True,
+        )
 
 
 @dataclass(frozen=True)

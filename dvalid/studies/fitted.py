@@ -38,7 +38,7 @@ def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
     if isinstance(model, ForestModel) and model.grown() and model.get_params()["warm_start"]:
         copy = shallow_copy(model)
     with run.start(dataset, classifies(copy)) as problem:
-        return fit_whole(copy, problem, run.shortcuts)
+        return fit_whole(copy, problem)
 
 
 def predict(

@@ -1,15 +1,38 @@
 """Turn `model=` and `grid=` arguments into candidates."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from sklearn.model_selection import ParameterGrid
 
 from dvalid.errors import InputError
 from dvalid.results.candidates import Candidate
+from dvalid.routes.models import classifies, configured
 
 
-def expand(model: Any, grid: Any) -> list[tuple[Any, Candidate]]:
+@dataclass(frozen=True)
+class Field:
+    """The candidates of a study, in grid order, each with its own seeded copy of the model."""
+
+    candidates: list[Candidate]
+    models: list[Any]
+    classifies: bool
+
+    @classmethod
+    def of(cls, model: Any, grid: Any, seed: int) -> Self:
+        """Check the arguments, before any data is read."""
+        pairs = _expand(model, grid)
+        models = [configured(base, candidate.params, seed) for base, candidate in pairs]
+        kinds = set(map(classifies, models))
+        if len(kinds) > 1:
+            raise InputError(
+                "The candidates mix classifiers and regressors. Sweep each kind apart."
+            )
+        return cls([candidate for _, candidate in pairs], models, kinds.pop())
+
+
+def _expand(model: Any, grid: Any) -> list[tuple[Any, Candidate]]:
     """Return each candidate, in grid order, beside the model that it is a setting of."""
     if not isinstance(model, Mapping):
         return [(model, Candidate(None, params)) for params in _settings(grid)]

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from dvalid.arrays import Array
@@ -63,7 +63,8 @@ class Run:
     ) -> Iterator[Problem]:
         """Put a dataset on the engine, for as long as the study lasts."""
         with start_engine(self.client, self.progress, as_bytes(self.memory_limit)) as engine:
-            yield Problem.of(engine, data.source, classifies, data.pos_label, classes)
+            problem = Problem.of(engine, data.source, classifies, data.pos_label, classes)
+            yield replace(problem, seed=int(self.random_state), shortcuts=self.shortcuts)
 
     def provenance(self, problem: Problem) -> dict[str, Any]:
         """Return a result's attributes, as the numbers and text that any format can store."""

@@ -1,31 +1,22 @@
 """Cross-validation of one model, or of many."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
 import pandas as pd
 import xarray as xr
 
-from dvalid.block import Block
 from dvalid.data.dataset import as_dataset
 from dvalid.engine.budget import RESERVE
 from dvalid.errors import InputError, one_of
-from dvalid.metrics.scoring import Scoring
-from dvalid.results.candidates import Candidate
-from dvalid.results.held_out import HeldOut
 from dvalid.results.layouts import sweep_result
-from dvalid.results.ledger import Ledger
-from dvalid.results.outcome import Request
 from dvalid.results.plan import Plan
-from dvalid.routes.choice import Leg, check, choose, travel
-from dvalid.routes.models import classifies, configured
-from dvalid.routes.problem import Problem
-from dvalid.studies.grids import expand
+from dvalid.routes.journeys import Journey, travel
+from dvalid.routes.schemes import as_splitter, described, request_for
+from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
-from dvalid.studies.schemes import as_splitter, cut
 
 
 def sweep(
@@ -74,16 +65,13 @@ def sweep(
     (2, 5, 6)
     """
     run = Run(**options)
-    with _set_up(run, model, data, grid, cv, metrics, train_score, predictions) as study:
-        problem, request, candidates = study.problem, study.request, study.candidates
-        attrs = run.provenance(problem) | {"split_fingerprint": request.split.fingerprint}
-        attrs["cv"] = study.scheme
-        check(study.legs, problem, request)
-        held_out = _held_out(problem, request, len(candidates)) if predictions else None
-        ledger = Ledger(request, len(candidates), held_out)
-        routes = travel(study.legs, problem, ledger)
+    field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
+    with _set_up(run, field, data, splitter, metrics, train_score, predictions) as journey:
+        attrs = run.provenance(journey.problem)
+        attrs |= {"split_fingerprint": journey.request.split.fingerprint, "cv": described(splitter)}
+        (ledger,) = travel([journey])
     ledger.raise_if_all_failed()
-    return sweep_result(ledger, candidates, routes, attrs)
+    return sweep_result(ledger, field.candidates, attrs)
 
 
 def plan(
@@ -108,9 +96,10 @@ def plan(
     >>> plan(SVC(), load_iris(return_X_y=True)).routes.tasks.to_dict()
     {'refit': 5}
     """
-    with _set_up(Run(**options), model, data, grid, cv, metrics, train_score, predictions) as study:
-        legs, budget = study.legs, study.problem.engine.budget
-        costs = [leg.route.cost(study.problem, leg.models, study.request) for leg in legs]
+    run = Run(**options)
+    field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
+    with _set_up(run, field, data, splitter, metrics, train_score, predictions) as journey:
+        legs, costs, budget = journey.legs, journey.costs(), journey.problem.engine.budget
     routes = pd.DataFrame(
         map(vars, costs), pd.Index([leg.route.NAME for leg in legs], name="route")
     )
@@ -151,61 +140,18 @@ def cross_validate(
     return study(model, data, grid=None, **options).isel(candidate=0).drop_vars("candidate")
 
 
-@dataclass(frozen=True)
-class _Study:
-    problem: Problem
-    request: Request
-    candidates: Sequence[Candidate]
-    legs: list[Leg]
-    scheme: str
-
-
 @contextmanager
 def _set_up(
     run: Run,
-    model: Any,
+    field: Field,
     data: Any,
-    grid: Any,
-    cv: Any,
+    splitter: Any,
     metrics: Any,
     train_score: bool,
     predictions: bool,
-) -> Iterator[_Study]:
+) -> Iterator[Journey]:
     one_of("train_score", train_score, True, False)
     one_of("predictions", predictions, True, False)
-    bases, candidates = zip(*expand(model, grid), strict=True)
-    models = [
-        configured(b, c.params, run.random_state) for b, c in zip(bases, candidates, strict=True)
-    ]
-    kinds = set(map(classifies, models))
-    if len(kinds) > 1:
-        raise InputError("The candidates mix classifiers and regressors. Sweep each kind apart.")
-    splitter = as_splitter(cv, run.random_state)
-    with run.start(as_dataset(data), kinds.pop()) as problem:
-        scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
-        request = Request(cut(splitter, problem), scoring, train_score, predictions)
-        _check_ranking(request)
-        scheme = repr(splitter) if hasattr(splitter, "split") else "listed folds"
-        legs = choose(models, problem, request, run.shortcuts)
-        yield _Study(problem, request, candidates, legs, scheme)
-
-
-def _check_ranking(request: Request) -> None:
-    for metric in request.scoring.metrics if request.split.rowwise else ():
-        if not metric.pooled:
-            raise InputError(
-                f"The metric {metric.name!r} ranks the rows within a fold, and here a fold has one "
-                "row; ranking across the folds' models would be biased. Use cv=dv.KFold()."
-            )
-
-
-def _held_out(problem: Problem, request: Request, n_candidates: int) -> HeldOut:
-    n_repeats = request.split.folds[-1].repeat + 1
-    held_out = HeldOut(problem.target, problem.census, n_candidates, n_repeats)
-    starts = problem.census.starts
-
-    def observe(block: Block) -> None:
-        held_out.observe(starts[block.number], block.rows, block.y)
-
-    problem.data.visit(observe, ("y",))
-    return held_out
+    with run.start(as_dataset(data), field.classifies) as problem:
+        request = request_for(problem, splitter, metrics, train_score, predictions)
+        yield Journey(problem, field.models, request)

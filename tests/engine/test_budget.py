@@ -15,7 +15,7 @@ from dvalid.engine.budget import Budget
 from dvalid.engine.local import LocalEngine
 from dvalid.engine.progress import Progress
 from dvalid.engine.start import start_engine
-from dvalid.studies import schemes
+from dvalid.routes import schemes
 
 DATA = np.random.default_rng(0).normal(size=(20_000, 50)), np.arange(20_000.0)
 

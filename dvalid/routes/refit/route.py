@@ -1,19 +1,21 @@
 """The jobs of the refit route."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any
 
 from sklearn.base import clone
 
 from dvalid.data.source import Source
+from dvalid.engine.attached import View
 from dvalid.engine.base import Job
 from dvalid.engine.sharing import native_threads
 from dvalid.metrics.foreign import STREAMING, Gathered, gathering
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
-from dvalid.results.outcome import Request
+from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.models import cap_jobs
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
@@ -34,8 +36,10 @@ def declines(model: Any, problem: Problem, request: Request | None) -> None:
     """Serve every model."""
 
 
-def _entrants(problem: Problem, models: dict[int, Any], request: Request) -> list[Entrant]:
-    cores, entrants = _cores(problem, models, request), []
+def _entrants(
+    problem: Problem, models: dict[int, Any], request: Request, cores: int
+) -> list[Entrant]:
+    entrants = []
     for number, model in models.items():
         cap_jobs(model, cores)
         fitter = Fitter.of(model, problem.source.columns)
@@ -44,13 +48,10 @@ def _entrants(problem: Problem, models: dict[int, Any], request: Request) -> lis
     return entrants
 
 
-def _cores(problem: Problem, models: dict[int, Any], request: Request) -> int:
-    return problem.engine.cores_per_job(len(models) * len(request.split.folds))
-
-
 def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
-    schedule = Schedule.of(problem, _entrants(problem, models, request), request)
+    cores = problem.engine.cores_per_job(len(models) * len(request.split.folds))
+    schedule = Schedule.of(problem, _entrants(problem, models, request, cores), request)
     n_jobs, memory, budget = len(schedule.batches), schedule.memory, problem.engine.budget
     n_train, n_test = request.split.largest
     what = f"Fitting {type(next(iter(models.values()))).__name__} on {n_train:,} rows"
@@ -60,21 +61,54 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     return Cost(n_jobs, passes, peak(budget, memory, n_jobs), refusal=refusal)
 
 
+@dataclass(frozen=True)
+class Errand:
+    """Numbered candidates that are to be refitted on a problem, and where to book them."""
+
+    problem: Problem
+    models: dict[int, Any]
+    ledger: Ledger
+
+
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     """Fit each numbered candidate on each fold."""
-    engine, request = problem.engine, ledger.request
-    schedule = Schedule.of(problem, _entrants(problem, models, request), request)
-    cores = _cores(problem, models, request)
-    name = "loo" if request.split.leaves_one_out else "fold"
-    inputs = (problem.data.handle, engine.share(request))
-
-    def job(entrants: Sequence[Entrant], folds: range) -> Job:
-        work = partial(try_folds, entrants, folds, cores, schedule.spare_bytes)
-        return Job(name, work, inputs, len(entrants) * len(folds), schedule.memory)
-
-    engine.progress.start(len(models) * len(request.split.folds), "fit")
-    engine.run(starmap(job, schedule.batches), ledger.receive, foreign=True)
+    run_together([Errand(problem, models, ledger)])
     return []
+
+
+def run_together(errands: Sequence[Errand]) -> None:
+    """Run the fits of several errands, all on views of one dataset, as one stream of jobs."""
+    data = errands[0].problem.data
+    engine = data.engine
+    orders = [(errand.problem.data.view, errand.ledger.request) for errand in errands]
+    inputs = ((data.root or data).handle, engine.share(orders))
+    n_fits = sum(len(own.models) * len(own.ledger.request.split.folds) for own in errands)
+    cores = engine.cores_per_job(n_fits)
+
+    def jobs(number: int, errand: Errand) -> Iterator[Job]:
+        problem, request = errand.problem, errand.ledger.request
+        schedule = Schedule.of(problem, _entrants(problem, errand.models, request, cores), request)
+        name = "loo" if request.split.leaves_one_out else "fold"
+        for entrants, folds in schedule.batches:
+            work = partial(try_folds, entrants, folds, cores, schedule.spare_bytes)
+            steps = len(entrants) * len(folds)
+            yield Job(name, partial(_on_view, number, work), inputs, steps, schedule.memory)
+
+    def receive(position: int, result: tuple[int, list[Outcome]]) -> None:
+        errands[result[0]].ledger.receive(position, result[1])
+
+    engine.progress.start(n_fits, "fit")
+    engine.run(chain.from_iterable(starmap(jobs, enumerate(errands))), receive, foreign=True)
+
+
+def _on_view(
+    number: int,
+    work: Callable[[Source, Request], list[Outcome]],
+    source: Source,
+    orders: Sequence[tuple[View, Request]],
+) -> tuple[int, list[Outcome]]:
+    view, request = orders[number]
+    return number, work(view(source), request)
 
 
 def fit(problem: Problem, model: Any) -> Any:

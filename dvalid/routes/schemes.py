@@ -1,4 +1,4 @@
-"""Turn a `cv=` argument into folds."""
+"""Turn a `cv=` argument into folds, and those into a request."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -9,8 +9,10 @@ from sklearn import model_selection
 
 from dvalid.block import Block, Scan
 from dvalid.engine.budget import Budget, machine_memory
-from dvalid.errors import whole_number
+from dvalid.errors import InputError, whole_number
 from dvalid.fingerprint import fingerprint
+from dvalid.metrics.scoring import Scoring
+from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
 from dvalid.splits.folds import InsideFold, Split
 from dvalid.splits.foreign import check_splits, foreign_split
@@ -37,6 +39,30 @@ def as_splitter(cv: Any, seed: int) -> Any:
         return OutOfBag()
     check_splits(cv)
     return cv
+
+
+def described(splitter: Any) -> str:
+    """Return a splitter as a result's attributes name it."""
+    return repr(splitter) if hasattr(splitter, "split") else "listed folds"
+
+
+def request_for(
+    problem: Problem,
+    splitter: Any,
+    metrics: Any,
+    train_score: bool = False,
+    predictions: bool = False,
+) -> Request:
+    """Cut a problem's folds, and check the metrics against them."""
+    scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
+    split = cut(splitter, problem)
+    for metric in scoring.metrics if split.rowwise else ():
+        if not metric.pooled:
+            raise InputError(
+                f"The metric {metric.name!r} ranks the rows within a fold, and here a fold has one "
+                "row; ranking across the folds' models would be biased. Use cv=dv.KFold()."
+            )
+    return Request(split, scoring, train_score, predictions)
 
 
 def cut(cv: Any, problem: Problem) -> Split:
