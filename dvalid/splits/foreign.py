@@ -15,7 +15,7 @@ from dvalid.arrays import Ints
 from dvalid.block import Block
 from dvalid.errors import InputError
 from dvalid.fingerprint import fingerprint
-from dvalid.splits.folds import Fold, Split
+from dvalid.splits.folds import Split
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _ask(splitter: Any, labelled: Block, features: Any) -> Iterable[Any]:
 def _listed(pairs: Iterable[Any], ranks: Ints, labelled: Block) -> Split:
     n = len(labelled)
     groups = None if labelled.groups is None else pd.factorize(labelled.groups)[0]
-    folds: list[Fold] = []
+    folds: list[ListedFold] = []
     digest, repeat, tested = "", 0, np.zeros(n, bool)
     for number, pair in enumerate(pairs):
         train, test = _sides(pair, ranks, number)
@@ -110,7 +110,22 @@ def _listed(pairs: Iterable[Any], ranks: Ints, labelled: Block) -> Split:
         raise InputError(
             "cv gave no folds. If it is a generator that was used before, pass a list."
         )
-    return Split(folds, digest)
+    return Split(folds, digest, has_interval=_has_interval(folds, n))
+
+
+def _has_interval(folds: list[ListedFold], n_rows: int) -> bool:
+    """Return whether the folds are one plain holdout, or repeats of a plain k-fold."""
+    if len(folds) == 1:
+        return _disjoint(folds[0])
+    tested = np.bincount([fold.repeat for fold in folds], [len(fold.test) for fold in folds])
+    return bool((tested == n_rows).all()) and all(
+        sum(fold.sizes) == n_rows and _disjoint(fold) for fold in folds
+    )
+
+
+def _disjoint(fold: ListedFold) -> bool:
+    rows = fold.test if fold.train is None else np.sort(np.concatenate([fold.train, fold.test]))
+    return bool(np.diff(rows).all())
 
 
 def _fold(train: Ints, test: Ints, repeat: int, rows: Ints) -> ListedFold:

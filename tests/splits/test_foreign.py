@@ -78,6 +78,26 @@ def test_a_repeat_starts_when_a_row_is_tested_again():
     assert [fold.repeat for fold in split.folds] == [0, 0, 0, 1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("cv", "expected"),
+    [
+        (sk.KFold(3), True),
+        (sk.RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=0), True),
+        (sk.ShuffleSplit(1, train_size=9, test_size=5, random_state=0), True),
+        ([(train[::-1], test) for train, test in sk.KFold(3).split(Y)], True),
+        (sk.ShuffleSplit(3, random_state=0), False),
+        (sk.TimeSeriesSplit(3), False),
+        (sk.PredefinedSplit(np.arange(24) % 3 - 1), False),
+        ([(train[1:], test) for train, test in sk.KFold(3).split(Y)], False),
+        ([([0, 1, 2], [2, 3])], False),
+        ([([0, 0, 1], [2, 3])], False),
+        ([(range(2, 24), [0, 1, 1])], False),
+    ],
+)
+def test_only_partitions_and_one_plain_holdout_have_an_interval(cv, expected):
+    assert cut(cv, Blocks(Y)).has_interval is expected
+
+
 def test_the_fingerprint_follows_the_rows():
     cvs = [sk.KFold(3), list(sk.KFold(3).split(Y)), sk.KFold(3, shuffle=True, random_state=0)]
     first, same, other = (cut(cv, Blocks(Y)).fingerprint for cv in cvs)
