@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.clusters import two_workers
+from tests.s3 import s3  # noqa: F401
 
 settings.register_profile(
     "seeded",
