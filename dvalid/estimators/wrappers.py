@@ -1,20 +1,13 @@
 """Estimators that bring another one to data too large for it."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import check_array, column_or_1d, get_tags
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from dvalid.arrays import Array, Features
-from dvalid.block import FIELDS, Block, as_labels, check_lengths, narrowed
-from dvalid.errors import InputError, whole_number
+from dvalid.block import Block, check_lengths
+from dvalid.errors import whole_number
+from dvalid.estimators.front import Front
 from dvalid.routes.models import classifies, configured, definite_seed
 from dvalid.routes.stream.epochs import Epochs
 from dvalid.routes.stream.recipe import Recipe
@@ -22,76 +15,8 @@ from dvalid.routes.stream.sample import Sample
 from dvalid.target import Census
 
 
-def _inner_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(getattr(self, "estimator_", self.model), method)
-
-
-class _Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    model: Any
-    random_state: Any
+class _Wrapper(Front):
     wrapped: Callable[[], Recipe]
-
-    def adopt(self, fitted: Any) -> Self:
-        """Take the inner model that a route has fitted."""
-        self.estimator_ = fitted
-        return self
-
-    def predict(self, X: Any) -> Any:
-        """Return the fitted model's predictions."""
-        return self._fitted.predict(X)
-
-    @available_if(_inner_has("predict_proba"))  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
-        """Return the fitted model's class probabilities."""
-        return self._fitted.predict_proba(X)
-
-    @available_if(_inner_has("predict_log_proba"))  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Any:
-        """Return their logarithms."""
-        return self._fitted.predict_log_proba(X)
-
-    @available_if(_inner_has("decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
-        """Return the fitted model's class scores."""
-        return self._fitted.decision_function(X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """Return the fitted model's own score."""
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self._fitted.score(X, y, **weights)
-
-    @property
-    def classes_(self) -> Any:
-        """The fitted model's classes."""
-        return self._fitted.classes_
-
-    @property
-    def n_features_in_(self) -> Any:
-        """How many features it was fitted on."""
-        return self._fitted.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        """Their names, if they had any."""
-        return self._fitted.feature_names_in_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if isinstance(self.model, type) or not hasattr(self.model, "__sklearn_tags__"):
-            classifies(self.model)  # This says what is wrong with it.
-        inner = deepcopy(get_tags(self.model))
-        for name in ("estimator_type", "classifier_tags", "regressor_tags", "input_tags"):
-            setattr(tags, name, getattr(inner, name))
-        tags.target_tags, tags.non_deterministic = inner.target_tags, inner.non_deterministic
-        tags.target_tags.required = True
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
-        return tags
-
-    @property
-    def _fitted(self) -> Any:
-        check_is_fitted(self)
-        return self.estimator_
 
     def _seeded(self) -> tuple[Any, int]:
         """Return the model, which is repeatable if there is a `random_state`, and the seed."""
@@ -103,45 +28,12 @@ class _Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any = None) -> Self:
         recipe = self.wrapped()
-        values = (_features(X), self._targets(y), as_labels(groups), _weights(weights))
-        given = {name: own for name, own in zip(FIELDS, values, strict=True) if own is not None}
+        given = self._rows(X, y, weights, groups)
         n_rows = check_lengths({name: own.shape[0] for name, own in given.items()})
         rows = Block(0, np.arange(n_rows), **given)
         Census.take(lambda summarise, combine: summarise(rows), classifies(self))
         recipe.check(given)
         return self.adopt(recipe.fit(rows))
-
-    def _targets(self, y: Any) -> Array:
-        if y is None:
-            name = type(self).__name__
-            raise InputError(f"{name} requires y to be passed, but the target y is None.")
-        if not get_tags(self).target_tags.multi_output and np.asarray(y).shape[1:] == (1,):
-            y = column_or_1d(y, warn=True)
-        targets = narrowed(as_labels(y))
-        if pd.isna(targets).any():
-            raise InputError("Input y contains NaN. Use dvalid.fit, which leaves such rows out.")
-        if targets.dtype.kind == "c":
-            raise InputError("Complex data not supported. Pass a target of real numbers.")
-        return targets
-
-
-def _features(X: Any) -> Features:
-    """Return rows that can be taken by position. Checking them is the inner model's business."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    if isinstance(X, pd.DataFrame | pd.Series):
-        return X
-    is_text = isinstance(X, list | tuple) and all(isinstance(row, str | dict) for row in X)
-    return np.asarray(X, object if is_text else None)
-
-
-def _weights(weights: Any) -> Any:
-    if weights is None:
-        return None
-    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights.ndim != 1:
-        raise InputError(f"sample_weight has the shape {weights.shape}. Pass one weight per row.")
-    return weights
 
 
 class Incremental(_Wrapper):

@@ -1,6 +1,8 @@
 """Choose among a sweep's candidates."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -8,6 +10,63 @@ import xarray as xr
 from dvalid.arrays import Floats
 from dvalid.errors import InputError, one_of
 from dvalid.results.candidates import params_of
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to choose: the best, or the simplest within one standard error of it."""
+
+    simpler: tuple[str, str] | None
+
+    @classmethod
+    def of(cls, rule: str, simpler: Any) -> Self:
+        """Check the arguments `rule` and `simpler`."""
+        one_of("rule", rule, "best", "one_se")
+        if (simpler is None) != (rule == "best"):
+            raise InputError(
+                f"rule={rule!r} does not go with simpler={simpler!r}. Pass neither, or both, as in "
+                "rule='one_se', simpler=('alpha', 'high')."
+            )
+        if simpler is None:
+            return cls(None)
+        if not isinstance(simpler, tuple | list) or len(simpler) != 2:
+            raise InputError(
+                f"simpler={simpler!r} is not allowed. Pass one of the grid's numeric parameters, "
+                "and 'high' or 'low'."
+            )
+        one_of("simpler[1]", simpler[1], "high", "low")
+        return cls((simpler[0], simpler[1]))
+
+    def check(self, params: Mapping[Any, Any], n_folds: int) -> None:
+        """Refuse `param_<name>` columns, or a number of scored folds, that it cannot work with."""
+        if self.simpler is None:
+            return
+        numeric = [
+            str(name).removeprefix("param_")
+            for name, values in params.items()
+            if str(name).startswith("param_") and values.dtype.kind in "iuf"
+        ]
+        if self.simpler[0] not in numeric:
+            raise InputError(
+                f"simpler={self.simpler!r} is not allowed. Pass one of the grid's numeric "
+                f"parameters, {numeric}, and 'high' or 'low'."
+            )
+        if n_folds < 2:
+            raise InputError("rule='one_se' needs the scores of two or more folds. Use cv=KFold().")
+
+    def choose(
+        self, loss: Floats, fold_scores: Floats, n_repeats: int, params: Mapping[Any, Any]
+    ) -> int:
+        """Return a candidate's number, given some loss that is not NaN and (candidate, fold)."""
+        best = int(np.nanargmin(loss))
+        if self.simpler is None:
+            return best
+        scores = fold_scores[best][~np.isnan(fold_scores[best])]
+        self.check(params, len(scores))
+        is_within = loss <= loss[best] + scores.std(ddof=1) / np.sqrt(len(scores) / n_repeats)
+        name, end = self.simpler
+        complexity = np.asarray(params[f"param_{name}"]) * (-1.0 if end == "high" else 1.0)
+        return int(np.lexsort((loss, complexity, ~is_within))[0])
 
 
 def best_params(
@@ -40,25 +99,24 @@ def best_params(
     >>> best_params(dv.sweep(Ridge(), data, grid={"alpha": [100, 0.01]}))
     {'alpha': 0.01}
     """
-    one_of("rule", rule, "best", "one_se")
+    chooser = Rule.of(rule, simpler)
     if not isinstance(result, xr.Dataset) or "candidate" not in result.dims:
         raise InputError("The result has no candidates to choose from. Pass the result of a sweep.")
-    if (simpler is None) != (rule == "best"):
-        raise InputError(
-            f"rule={rule!r} does not go with simpler={simpler!r}. Pass neither, or both, as in "
-            "rule='one_se', simpler=('alpha', 'high')."
-        )
     result = deciding(result, metric)
-    loss = losses(result)
+    if (loss := losses(result)).ndim > 1:
+        raise InputError(
+            f"The scores have the dimensions {result['score'].dims}. Select one set of candidates."
+        )
     if np.isnan(loss).all():
         raise InputError(
             f"No candidate has a value for {result['metric'].item()!r}. See the result's "
             "`failure`, or pass another metric."
         )
-    best = int(np.nanargmin(loss))
-    if simpler is not None:
-        within = loss <= loss[best] + _standard_error(result.isel(candidate=best))
-        best = _simplest(result, simpler, np.where(within, loss, np.nan))
+    by_fold, n_repeats = np.empty((len(loss), 0)), 1
+    if "fold" in result.dims and "fold_score" in result:
+        by_fold = result["fold_score"].transpose("candidate", "fold").to_numpy()
+        n_repeats = len(np.unique(result["fold_repeat"]))
+    best = chooser.choose(loss, by_fold, n_repeats, result.coords)
     return params_of(result.isel(candidate=best))
 
 
@@ -72,27 +130,3 @@ def deciding(result: xr.Dataset, metric: str | None) -> xr.Dataset:
 def losses(result: xr.Dataset) -> Floats:
     """Return the scores of one metric, signed so that lower is better."""
     return np.atleast_1d(result["score"] * (-1.0 if result["greater_is_better"] else 1.0))
-
-
-def _standard_error(best: xr.Dataset) -> float:
-    scores = best["fold_score"].dropna("fold") if "fold_score" in best else None
-    if scores is None or scores.size < 2:
-        raise InputError("rule='one_se' needs the scores of two or more folds. Use cv=KFold().")
-    per_repeat = scores.size / len(np.unique(scores["fold_repeat"]))
-    return float(scores.std(ddof=1)) / float(np.sqrt(per_repeat))
-
-
-def _simplest(result: xr.Dataset, simpler: Any, loss: Floats) -> int:
-    numeric = [
-        str(name).removeprefix("param_")
-        for name, values in result.coords.items()
-        if str(name).startswith("param_") and values.dtype.kind in "iuf"
-    ]
-    if not isinstance(simpler, tuple | list) or len(simpler) != 2 or simpler[0] not in numeric:
-        raise InputError(
-            f"simpler={simpler!r} is not allowed. Pass one of the grid's numeric parameters, "
-            f"{numeric}, and 'high' or 'low'."
-        )
-    one_of("simpler[1]", simpler[1], "high", "low")
-    complexity = result[f"param_{simpler[0]}"].to_numpy() * (-1.0 if simpler[1] == "high" else 1.0)
-    return int(np.lexsort((loss, complexity, np.isnan(loss)))[0])

@@ -11,11 +11,13 @@ from dvalid.routes.neighbors import route as neighbors
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Route
 from dvalid.routes.refit import route as refit
+from dvalid.routes.search import route as search
 from dvalid.routes.stream import route as stream
 from dvalid.routes.stream.logistic import route as logistic
 
 ROUTES: tuple[Route, ...] = (
     bagging,
+    search,
     moments,
     neighbors,
     stream.INCREMENTAL,

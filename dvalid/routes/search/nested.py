@@ -1,0 +1,76 @@
+"""Double cross-validation, flattened: many outer folds are tuned together, then tested together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from dvalid.results.ledger import Ledger
+from dvalid.results.outcome import Outcome, Request
+from dvalid.routes.journeys import Journey, book, travel
+from dvalid.routes.keeping.remainder import unbooked
+from dvalid.routes.problem import Problem
+from dvalid.routes.protocol import Cost
+from dvalid.routes.search.relay import Relay, one_fold
+from dvalid.routes.search.tuning import Tuning
+
+_WAVE = 32  # Inner sweeps whose ledgers are held at a time, unless there are more threads.
+
+
+def cost(problem: Problem, tunings: Sequence[Tuning], request: Request) -> Cost:
+    """Return what the searches would spend."""
+    split, tasks, passes, costs = request.split, 0, 0, []
+    sizes = [0] if split.rowwise else [fold.sizes[0] for fold in split.folds]
+    fold = int(np.argmax(sizes))
+    for tuning in tunings:
+        inner = _inner(problem, request, fold, tuning).costs()
+        # Any candidate may be chosen, so each must fit; but only one will be fitted.
+        any_one = Journey(problem, tuning.models, one_fold(request, fold)).costs()
+        one = Journey(problem, [tuning.models[0]], one_fold(request, fold)).costs()
+        tasks += len(split.folds) * sum(own.tasks for own in inner + one)
+        passes += len(split.folds) * sum(own.passes for own in inner + one)
+        costs += inner + any_one
+    memory, scratch = max(own.memory for own in costs), max(own.scratch for own in costs)
+    refusal = next((own.refusal for own in costs if own.refusal), None)
+    return Cost(tasks, passes, memory, scratch, refusal)
+
+
+def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
+    """Book each numbered search on each outer fold."""
+    engine, folds = problem.engine, range(len(ledger.request.split.folds))
+    places = ((n, fold) for n in tunings for _, run in unbooked(ledger, [n], folds) for fold in run)
+    size = max(_WAVE, engine.threads)
+    while wave := list(islice(places, size)):
+        sweeps = travel([_inner(problem, ledger.request, fold, tunings[n]) for n, fold in wave])
+        chosen = [
+            test
+            for (number, fold), inner in zip(wave, sweeps, strict=True)
+            if (test := _choose(tunings[number], inner, ledger, number, fold))
+        ]
+        if chosen:
+            tests = [Journey(problem, [model], relay.request) for model, relay in chosen]
+            book(tests, [relay for _, relay in chosen])
+
+
+def _inner(problem: Problem, request: Request, fold: int, tuning: Tuning) -> Journey:
+    training = problem.within(request.split.side(fold, 0))
+    if training.target.n_classes == problem.target.n_classes:
+        training = replace(training, target=problem.target)  # It knows the positive class.
+    return Journey(training, tuning.models, tuning.request(training))
+
+
+def _choose(
+    tuning: Tuning, inner: Ledger, outer: Ledger, number: int, fold: int
+) -> tuple[Any, Relay] | None:
+    """Return the chosen model and where to book its test, or book the search's failure."""
+    seconds = float(inner.fit_time.sum())
+    try:
+        best = tuning.choose(inner)
+    except Exception as error:
+        outer.chosen[number, fold] = ""
+        outer.add(Outcome.failed(outer.request, number, fold, seconds, error))
+        return None
+    outer.chosen[number, fold] = tuning.described(best)
+    return tuning.models[best], Relay(outer, number, fold, seconds)

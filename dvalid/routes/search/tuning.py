@@ -1,0 +1,72 @@
+"""How `Search` and its route know each other."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+
+from dvalid.errors import InputError
+from dvalid.results.candidates import Candidate, coordinates
+from dvalid.results.choice import Rule
+from dvalid.results.ledger import Ledger
+from dvalid.results.outcome import Request
+from dvalid.routes.problem import Problem
+from dvalid.routes.schemes import request_for
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The checked settings of a search."""
+
+    candidates: Sequence[Candidate]
+    models: Sequence[Any]
+    splitter: Any
+    metric: Any
+    rule: Rule
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        described = coordinates(self.candidates, [""] * len(self.candidates))
+        return {name: values for name, (_, values) in described.items()}
+
+    def request(self, problem: Problem) -> Request:
+        """Return the inner sweep's request, with folds cut from the problem's rows alone."""
+        request = request_for(problem, self.splitter, self.metric)
+        if self.metric is not None and len(request.scoring.metrics) > 1:
+            raise InputError(f"metric={self.metric!r} is several. Pass the one that is to decide.")
+        self.rule.check(self._columns, 0 if request.split.rowwise else len(request.split.folds))
+        return request
+
+    def choose(self, ledger: Ledger) -> int:
+        """Return the number of the candidate that an inner sweep favours."""
+        ledger.raise_if_all_failed()
+        metric, by_repeat = ledger.request.scoring.metrics[0], ledger.repeat_scores[:, :, 0, 0]
+        loss = by_repeat.mean(axis=1) * (-1.0 if metric.greater_is_better else 1.0)
+        if np.isnan(loss).all():
+            failure = next(filter(None, ledger.failure.flat), "")
+            raise InputError(
+                f"No candidate of the search has a value for {metric.name!r}. "
+                + (f"Each failed on some fold, the first with {failure}" if failure else "")
+                + ("" if failure else "Pass another metric.")
+            )
+        by_fold = ledger.fold_scores[:, :, 0, 0]
+        return self.rule.choose(loss, by_fold, by_repeat.shape[1], self._columns)
+
+    def described(self, number: int) -> str:
+        """Return a candidate's parameters as JSON, after its name if the models have names."""
+        params, name = str(self._columns["params"][number]), self.candidates[number].name
+        return params if name is None else json.dumps({"model": name} | json.loads(params))
+
+
+@runtime_checkable
+class Tuner(Protocol):
+    """An estimator that chooses its own parameters."""
+
+    def tuning(self) -> Tuning:
+        """Return how."""
+
+    def fit_on(self, problem: Problem) -> Self:
+        """Tune and refit on all of a problem's rows."""
