@@ -16,6 +16,7 @@ from dvalid.data.columns import Column
 from dvalid.data.graphs import GraphColumn
 from dvalid.data.inputs import Axes, as_column, axes_of, check_order, rows_first
 from dvalid.data.reader import read_columns
+from dvalid.data.remote import RemoteColumn
 from dvalid.data.source import Source
 from dvalid.data.stores import as_store
 from dvalid.data.writer import write
@@ -118,7 +119,8 @@ class Dataset:
     def load(self) -> tuple[Features, Any]:
         """Return (X, y) in memory."""
         source = self.source
-        if not source.selections:  # They are made block by block; otherwise one read saves a copy.
+        # One read saves a copy; but selections are made by block, and a worker holds only a few.
+        if not source.selections and not isinstance(source.columns["X"], RemoteColumn):
             source = replace(source, bounds=source.bounds[[0, -1]])
         whole = Block.join(list(source.stream()))
         return whole.X, whole.y
@@ -167,6 +169,7 @@ def open_dataset(
     pos_label: Any = None,
     missing_chunks: Any = "error",
     storage_options: dict[str, Any] | None = None,
+    client: Any = None,
 ) -> Dataset:
     """Open a zarr group, format 2 or 3, lazily. It is listed, but no rows are read.
 
@@ -183,6 +186,8 @@ def open_dataset(
         like lost data. Name the arrays where that is so, or pass "fill" for all.
     storage_options : dict, optional
         For the URL's fsspec driver.
+    client : distributed.Client, optional
+        If this machine cannot see the store, a worker opens it. By default the current client.
 
     Examples
     --------
@@ -193,16 +198,18 @@ def open_dataset(
            [1.5]]), array([0, 1]))
     """
     names = {"X": features, "y": target, "groups": groups, "weights": weights}
-    columns, axes, stored_label = read_columns(store, storage_options, names, missing_chunks)
+    columns, axes, stored_label = read_columns(
+        store, storage_options, names, missing_chunks, client
+    )
     return Dataset.of_columns(columns, axes, stored_label if pos_label is None else pos_label)
 
 
-def as_dataset(data: Any, *, needs_target: bool = True) -> Dataset:
+def as_dataset(data: Any, *, needs_target: bool = True, client: Any = None) -> Dataset:
     """Return the dataset that a `data` argument stands for."""
     if isinstance(data, tuple) and len(data) == 2:
         data = Dataset(*data)
     elif isinstance(data, str | os.PathLike | Store | zarr.Group):
-        data = open_dataset(data, target="y" if needs_target else None)
+        data = open_dataset(data, target="y" if needs_target else None, client=client)
     elif not isinstance(data, Dataset):
         if needs_target:
             raise InputError(

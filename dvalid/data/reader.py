@@ -1,22 +1,61 @@
 """Find a dataset's columns in a zarr group."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
 
 import zarr
+from zarr.abc.store import Store
 
 from dvalid.data.columns import Column
 from dvalid.data.inputs import Axes, as_column
 from dvalid.data.layouts import FORMAT, PackedColumn
+from dvalid.data.remote import RemoteColumn, client_for, on_a_worker
 from dvalid.data.stores import RESTORE, as_store, explained, shown
 from dvalid.data.zarr_arrays import ZarrColumn, accepted_names, dimensions, read_mode
 from dvalid.errors import InputError, StoreError
 
+Opened: TypeAlias = tuple[dict[str, Column], Axes, Any]
+"""The named columns, the axes of X, and the positive label if one is stored."""
+
+
+class _NoGroupError(StoreError):
+    """This process sees no zarr group at a place, though another might."""
+
 
 def read_columns(
-    place: Any, storage_options: dict[str, Any] | None, names: dict[str, Any], missing_chunks: Any
-) -> tuple[dict[str, Column], Axes, Any]:
-    """Return the named columns, the axes of X, and the positive label if one is stored."""
-    group = _open_group(place, storage_options)
+    place: Any,
+    storage_options: dict[str, Any] | None,
+    names: dict[str, Any],
+    missing_chunks: Any,
+    client: Any,
+) -> Opened:
+    """Open a group here, or else on a worker.
+
+    Here comes first, so that workers with a stale copy at the same path are refused, not believed.
+    """
+    path = place.path if isinstance(place, zarr.Group) else None
+    store = as_store(place.store if isinstance(place, zarr.Group) else place, storage_options)
+    try:
+        return _read(store, path, names, missing_chunks)
+    except _NoGroupError as error:
+        if (client := client_for(client)) is None:
+            raise StoreError(*error.args) from None
+    try:
+        columns, axes, label = on_a_worker(
+            client, partial(_read, store, path, names, missing_chunks)
+        )
+    except _NoGroupError as error:
+        raise StoreError(f"Neither this machine nor a worker sees the store. {error}") from None
+
+    def far(own: dict[str, Any]) -> dict[str, Any]:
+        return {n: RemoteColumn(c, client) if hasattr(c, "read") else c for n, c in own.items()}
+
+    return far(columns), replace(axes, coordinates=far(axes.coordinates)), label
+
+
+def _read(store: Store, path: str | None, names: dict[str, Any], missing_chunks: Any) -> Opened:
+    group = _open_group(store, path)
     notes = _notes(group)
     for name in accepted_names(missing_chunks):
         if _member(group, name) is None:
@@ -43,13 +82,14 @@ def read_columns(
     return columns, axes, notes.get("pos_label") if names["y"] == "y" else None
 
 
-def _open_group(place: Any, storage_options: dict[str, Any] | None) -> zarr.Group:
-    path = place.path if isinstance(place, zarr.Group) else None
-    store = as_store(place.store if isinstance(place, zarr.Group) else place, storage_options)
+def _open_group(store: Store, path: str | None) -> zarr.Group:
     remedy = "Check the path, or write a store with dv.Dataset(X, y).to_zarr(path)."
-    with explained(f"No zarr group can be opened at {shown(store)}", remedy):
-        # Consolidated metadata goes stale when an array is rewritten.
-        return zarr.open_group(store, path=path, mode=read_mode(store), use_consolidated=False)
+    try:
+        with explained(f"No zarr group can be opened at {shown(store)}", remedy):
+            # Consolidated metadata goes stale when an array is rewritten.
+            return zarr.open_group(store, path=path, mode=read_mode(store), use_consolidated=False)
+    except StoreError as error:
+        raise _NoGroupError(*error.args) from None
 
 
 def _notes(group: zarr.Group) -> Any:

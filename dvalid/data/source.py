@@ -1,9 +1,11 @@
 """What a task needs to read a dataset: its columns, its blocks and the rows that it selects."""
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,8 @@ BLOCK_BYTES = 2**23
 
 MOST_BYTES = 2**28
 """Larger chunks are read in parts, each of which decodes the chunk again."""
+
+_keys: WeakKeyDictionary[Column, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +108,26 @@ class Source:
         for span in self.spans(n_bytes // MOST_BYTES + 1):
             yield from compute(*map(self.defer, span))
 
+    def stored(self) -> Self:
+        """Return only the columns that lie in a store, which are small to send."""
+        columns = {name: column for name, column in self.columns.items() if _arrays(column)}
+        return replace(self, columns=columns, selections=())
+
+    def probe(self) -> None:
+        """Refuse a store that this process cannot see, or sees another of. No chunk is read."""
+        for column in self.columns.values():
+            for array in _arrays(column):
+                array.probe()
+
     def fingerprint(self) -> str:
         """Return a digest of the content and the selection."""
         contents = [(name, column.fingerprint()) for name, column in self.columns.items()]
         return fingerprint(contents, [selection.fingerprint for selection in self.selections])
+
+
+def _arrays(column: Any) -> list[Any]:
+    """Return the zarr arrays that a column reads."""
+    return [column] if hasattr(column, "probe") else list(getattr(column, "arrays", {}).values())
 
 
 def _defer(column: Column, start: int, stop: int) -> Delayed:
@@ -115,7 +135,9 @@ def _defer(column: Column, start: int, stop: int) -> Delayed:
         return column.defer(start, stop)
     if column.edges is None:
         return delayed(column.read(start, stop), traverse=False)  # type: ignore[no-any-return]
-    return delayed(column.read)(start, stop)  # type: ignore[no-any-return]
+    # A column grows with its number of chunks, so all its blocks share it under one key.
+    key = _keys.setdefault(column, f"column-{uuid.uuid4().hex}")
+    return delayed(column, name=key, traverse=False).read(start, stop)  # type: ignore[no-any-return]
 
 
 def _assemble(

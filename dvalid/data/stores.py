@@ -1,28 +1,43 @@
-"""Opening, listing and strictly reading zarr stores."""
+"""Opening and listing zarr stores."""
 
 import os
-import re
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import fsspec.asyn
 from zarr.abc.store import Store
 from zarr.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore, ZipStore
 
+from dvalid.data.secrets import bare, remember, scrubbed
 from dvalid.errors import DvalidError, InputError, StoreError
 from dvalid.fingerprint import fingerprint
 
 T = TypeVar("T")
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
-_SECRETS = re.compile(r"[^/\s]*:[^/\s]*@|\?[^\s'\"]+")  # A URL's password, and its query.
+_EXTRAS = {
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gcs",
+    "gcs": "gcs",
+    "az": "azure",
+    "abfs": "azure",
+    "abfss": "azure",
+}
 
 RESTORE = (
     "Restore it or write it again; on a cluster, put the store where every worker sees it at the "
     "same path."
 )
+
+
+class Stamp(NamedTuple):
+    """What a listing says of a key."""
+
+    version: Any  # Its size with its time or ETag, which a faithful copy shares.
+    touched: int = 0  # When a file last changed in any way. Unlike its time, no tool can set this.
 
 
 def as_store(
@@ -47,15 +62,36 @@ def as_store(
     name = os.fsdecode(place).removeprefix("file://")
     if "://" not in name:
         return LocalStore(Path(name).expanduser().absolute(), read_only=not writing)
-    with explained(f"{shown(name)} cannot be opened", "Check the URL and install its driver."):
+    with driver(name, storage_options):
         return FsspecStore.from_url(name, storage_options)
+
+
+@contextmanager
+def driver(url: str, storage_options: dict[str, Any] | None) -> Iterator[None]:
+    """Explain a failure to set up a URL's fsspec driver, and note the secrets that it is given."""
+    remember(url, storage_options)
+    problem = f"{shown(url)} cannot be opened"
+    with explained(problem, "Check the URL and storage_options, and install its driver."):
+        try:
+            yield
+        except ImportError:
+            protocols = (part.partition("://")[0] for part in url.split("::"))
+            if not (extra := next(filter(None, map(_EXTRAS.get, protocols)), None)):
+                raise
+            raise StoreError(
+                f"{problem}: its driver is not installed. It comes with dvalid[{extra}]: run "
+                f"pip install '.[{extra}]' in dvalid's checkout, here and on every worker."
+            ) from None
 
 
 def shown(place: Any) -> str:
     """Return a store's name without any password or token in it."""
-    place = _innermost(place)
-    name = place.root if isinstance(place, LocalStore) else getattr(place, "path", place)
-    return _SECRETS.sub("", str(name))
+    place = innermost(place)
+    if isinstance(place, LocalStore):
+        return str(place.root)
+    if isinstance(place, FsspecStore):
+        return bare(getattr(place.fs, "sync_fs", place.fs).unstrip_protocol(place.path))
+    return bare(str(getattr(place, "path", place)))
 
 
 @contextmanager
@@ -68,7 +104,7 @@ def explained(problem: str, remedy: str) -> Iterator[None]:
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        cause = _SECRETS.sub("", f"{type(error).__name__}: {error}")
+        cause = scrubbed(f"{type(error).__name__}: {error}")
         # Drivers quote whole URLs, so the original must stay out of the traceback.
         raise StoreError(f"{problem} ({cause}). {remedy}") from None
 
@@ -78,9 +114,9 @@ def wait(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
     return fsspec.asyn.sync(fsspec.asyn.get_loop(), function, *arguments)  # type: ignore[no-any-return]
 
 
-def listing(store: Store, path: str) -> dict[str, Any]:
+def listing(store: Store, path: str) -> dict[str, Stamp]:
     """Return each key below a path, with a stamp that changes when it is rewritten."""
-    store, prefix = _innermost(store), f"{path}/" if path else ""
+    store, prefix = innermost(store), f"{path}/" if path else ""
     with explained(f"{shown(store)} cannot be listed", "Check the path and the right to list it."):
         if isinstance(store, LocalStore):
             return dict(_list_folder(store.root / path, prefix))
@@ -89,9 +125,30 @@ def listing(store: Store, path: str) -> dict[str, Any]:
         return wait(_list_keys, store, prefix)
 
 
-def _innermost(store: Any) -> Any:
+def stamp(store: Store, key: str) -> Stamp | None:
+    """Return a key's stamp in a folder or an object store; None elsewhere, or if it is absent."""
+    store = innermost(store)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if isinstance(store, LocalStore):
+            return _folder_stamp((store.root / key).stat())
+        if isinstance(store, FsspecStore) and not hasattr(store.fs, "sync_fs"):
+            return _file_stamp(_files(store).info(f"{store.path.rstrip('/')}/{key}"))
+    return None
+
+
+def clear(store: Store) -> None:
+    """Delete all that a store holds."""
+    if isinstance(inner := innermost(store), FsspecStore):
+        # Its own connections belong to zarr's event loop, and cannot be used from another.
+        _files(inner).rm(inner.path, recursive=True)
+    else:
+        wait(store.clear)
+
+
+def innermost(store: Any) -> Any:
+    """Return the store within any wrappers."""
     # Despite its underscore, this attribute is how zarr documents WrapperStore.
-    return _innermost(store._store) if isinstance(store, WrapperStore) else store
+    return innermost(store._store) if isinstance(store, WrapperStore) else store
 
 
 def _list_folder(folder: Path, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -100,62 +157,43 @@ def _list_folder(folder: Path, prefix: str) -> Iterator[tuple[str, Any]]:
         if entry.is_dir():
             yield from _list_folder(Path(entry), f"{prefix}{entry.name}/")
         elif entry.is_file():
-            yield prefix + entry.name, (entry.stat().st_size, entry.stat().st_mtime_ns)
+            yield prefix + entry.name, _folder_stamp(entry.stat())
 
 
-def _list_files(store: FsspecStore, prefix: str) -> dict[str, Any]:
+def _folder_stamp(status: os.stat_result) -> Stamp:
+    return Stamp((status.st_size, status.st_mtime_ns), status.st_ctime_ns)
+
+
+def _file_stamp(info: dict[str, Any]) -> Stamp:
+    # Azure quotes an ETag in some answers and not in others.
+    version = next((str(info[name]).strip('"') for name in _STAMPS if name in info), None)
+    return Stamp((info.get("size"), version))
+
+
+def _files(store: FsspecStore) -> Any:
+    """Return a store's file system, for blocking calls, with no memory of earlier listings."""
     files = getattr(store.fs, "sync_fs", None) or type(store.fs)(
         *store.fs.storage_args, **store.fs.storage_options | {"asynchronous": False}
     )
     files.invalidate_cache()
+    return files
+
+
+def _list_files(store: FsspecStore, prefix: str) -> dict[str, Any]:
     root = f"{store.path.rstrip('/')}/"
     return {
-        name.lstrip("/").removeprefix(root.lstrip("/")): (
-            info.get("size"),
-            next((str(info[stamp]) for stamp in _STAMPS if stamp in info), None),
-        )
-        for name, info in files.find(root + prefix, detail=True).items()
+        name.lstrip("/").removeprefix(root.lstrip("/")): _file_stamp(info)
+        for name, info in _files(store).find(root + prefix, detail=True).items()
     }
 
 
 async def _list_keys(store: Store, prefix: str) -> dict[str, Any]:
-    async def stamp(key: str) -> Any:
+    async def own_stamp(key: str) -> Any:
         if isinstance(store, MemoryStore):
             content = await store.get(key, default_buffer_prototype())
-            return fingerprint(content and content.as_numpy_array())
+            return Stamp(fingerprint(content and content.as_numpy_array()))
         if isinstance(store, ZipStore) and store.path:
-            return store.path.stat().st_size, store.path.stat().st_mtime_ns
-        return await store.getsize(key)
+            return _folder_stamp(store.path.stat())
+        return Stamp(await store.getsize(key))
 
-    return {key: await stamp(key) async for key in store.list_prefix(prefix)}
-
-
-class StrictStore(WrapperStore[Store]):
-    """Refuses to let a missing chunk pass for fill values, as zarr itself would."""
-
-    def __init__(self, store: Store, accepted: frozenset[str] = frozenset()) -> None:
-        super().__init__(store)
-        self.accepted = accepted
-
-    def _with_store(self, store: Store) -> Self:
-        return type(self)(store, self.accepted)
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        """Return a chunk."""
-        return self._found(key, await super().get(key, prototype, byte_range))
-
-    def get_sync(self, key: str, **options: Any) -> Any:
-        """Return a chunk. Newer versions of zarr read local files this way."""
-        return self._found(key, super().get_sync(key, **options))  # type: ignore[misc, unused-ignore]
-
-    def get_ranges(self, *arguments: Any, **options: Any) -> Any:
-        """Return parts of a shard through `get`, which a wrapper's own method goes around."""
-        return Store.get_ranges(self, *arguments, **options)  # type: ignore[attr-defined, unused-ignore]
-
-    def _found(self, key: str, content: Any) -> Any:
-        if content is None and key not in self.accepted:
-            raise StoreError(
-                f"The chunk {key} of {shown(self)} was there when the store was opened, and "
-                f"cannot be found now. {RESTORE}"
-            )
-        return content
+    return {key: await own_stamp(key) async for key in store.list_prefix(prefix)}

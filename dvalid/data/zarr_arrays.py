@@ -13,7 +13,8 @@ from zarr.storage import StorePath
 from dvalid.arrays import Array, Ints
 from dvalid.data.columns import dense_row_bytes
 from dvalid.data.labels import GAPS, restore_gaps
-from dvalid.data.stores import RESTORE, StrictStore, as_store, explained, listing, shown
+from dvalid.data.stores import RESTORE, Stamp, as_store, explained, listing, shown
+from dvalid.data.strict import Inventory, StrictStore
 from dvalid.errors import InputError, StoreError
 from dvalid.fingerprint import fingerprint
 
@@ -58,7 +59,9 @@ class ZarrColumn:
                 f"that hold only the fill value, {array.fill_value}. If so, pass "
                 f"missing_chunks={[path] if path else 'fill'!r}."
             )
-        strict = StorePath(StrictStore(store, frozenset(absent)), path)
+        with explained(f"{shown(store)} cannot be read", RESTORE):
+            inventory = Inventory.of(store, present, frozenset(absent))
+        strict = StorePath(StrictStore(store, inventory), path)
         reader = zarr.Array(zarr.AsyncArray(array.metadata, strict))
         return cls(reader, store, _encoding(array), _digest(array, present), len(absent))
 
@@ -93,14 +96,21 @@ class ZarrColumn:
         packed = xr.Dataset({"values": (("row", "column")[: values.ndim], values, self.encoding)})
         return xr.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
 
+    def probe(self) -> None:
+        """Check, without reading a chunk, that this process sees the array that was opened."""
+        with explained(f"{shown(self.store)} cannot be read", RESTORE):
+            self.array.store.probe()
+
     def fingerprint(self) -> str:
         """Return the digest of the listing, refusing an array that changed after it was opened."""
-        if _digest(self.array, listing(self.store, self.array.path)) != self.digest:
+        present = listing(self.store, self.array.path)
+        if _digest(self.array, present) != self.digest:
             raise StoreError(
                 f"The array {self.array.path!r} of {shown(self.store)} has changed since it was "
                 "opened: a chunk was rewritten, added or lost. Open the dataset again."
             )
-        return self.digest
+        # A checkpoint must also notice data that was replaced by a tool that keeps files' times.
+        return fingerprint(self.digest, max(stamp.touched for stamp in present.values()))
 
 
 def dimensions(array: Any) -> tuple[str, ...]:
@@ -126,8 +136,9 @@ def accepted_names(missing_chunks: Any) -> list[str]:
     return list(map(str, missing_chunks))
 
 
-def _digest(array: Any, present: dict[str, Any]) -> str:
-    return fingerprint(array.shape, str(array.dtype), sorted(present.items()))
+def _digest(array: Any, present: dict[str, Stamp]) -> str:
+    versions = sorted((key, stamp.version) for key, stamp in present.items())
+    return fingerprint(array.shape, str(array.dtype), versions)
 
 
 def _chunk_keys(array: Any) -> list[str]:

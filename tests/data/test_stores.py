@@ -161,14 +161,14 @@ def test_a_path_that_a_worker_cannot_see(path, xy, monkeypatch):
 
 
 def test_damaged_chunk(path, xy):
-    data = Dataset(*xy).to_zarr(path)
+    Dataset(*xy).to_zarr(path)
     chunk = path / "X/c/0/0"
     good = chunk.read_bytes()
     flipped = [good[:i] + bytes([good[i] ^ 1]) + good[i + 1 :] for i in range(0, len(good), 61)]
     for damaged in (*flipped, good[:-9], b""):
         chunk.write_bytes(damaged)
         with pytest.raises(DvalidError, match=r"Rows 0 to 24 of 'X'.*Restore"):
-            data.load()
+            open_dataset(path).load()
 
 
 @formats
