@@ -25,7 +25,7 @@ def cost(problem: Problem, tunings: Sequence[Tuning], request: Request) -> Cost:
     sizes = [0] if split.rowwise else [fold.sizes[0] for fold in split.folds]
     fold = int(np.argmax(sizes))
     for tuning in tunings:
-        inner = _inner(problem, request, fold, tuning).costs()
+        inner = inner_journey(problem, request, fold, tuning).costs()
         # Any candidate may be chosen, so each must fit; but only one will be fitted.
         any_one = Journey(problem, tuning.models, one_fold(request, fold)).costs()
         one = Journey(problem, [tuning.models[0]], one_fold(request, fold)).costs()
@@ -43,7 +43,9 @@ def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
     places = ((n, fold) for n in tunings for _, run in unbooked(ledger, [n], folds) for fold in run)
     size = max(_WAVE, engine.threads)
     while wave := list(islice(places, size)):
-        sweeps = travel([_inner(problem, ledger.request, fold, tunings[n]) for n, fold in wave])
+        sweeps = travel(
+            [inner_journey(problem, ledger.request, fold, tunings[n]) for n, fold in wave]
+        )
         chosen = [
             test
             for (number, fold), inner in zip(wave, sweeps, strict=True)
@@ -54,7 +56,8 @@ def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
             book(tests, [relay for _, relay in chosen])
 
 
-def _inner(problem: Problem, request: Request, fold: int, tuning: Tuning) -> Journey:
+def inner_journey(problem: Problem, request: Request, fold: int, tuning: Tuning) -> Journey:
+    """Return a search's sweep on the training rows of an outer fold."""
     training = problem.within(request.split.side(fold, 0))
     if training.target.n_classes == problem.target.n_classes:
         training = replace(training, target=problem.target)  # It knows the positive class.

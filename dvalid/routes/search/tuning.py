@@ -28,7 +28,8 @@ class Tuning:
     rule: Rule
 
     @cached_property
-    def _columns(self) -> dict[str, Any]:
+    def columns(self) -> dict[str, Any]:
+        """The coordinates that a result would give the candidates."""
         described = coordinates(self.candidates, [""] * len(self.candidates))
         return {name: values for name, (_, values) in described.items()}
 
@@ -37,7 +38,7 @@ class Tuning:
         request = request_for(problem, self.splitter, self.metric)
         if self.metric is not None and len(request.scoring.metrics) > 1:
             raise InputError(f"metric={self.metric!r} is several. Pass the one that is to decide.")
-        self.rule.check(self._columns, 0 if request.split.rowwise else len(request.split.folds))
+        self.rule.check(self.columns, 0 if request.split.rowwise else len(request.split.folds))
         return request
 
     def choose(self, ledger: Ledger) -> int:
@@ -53,11 +54,11 @@ class Tuning:
                 + ("" if failure else "Pass another metric.")
             )
         by_fold = ledger.fold_scores[:, :, 0, 0]
-        return self.rule.choose(loss, by_fold, by_repeat.shape[1], self._columns)
+        return self.rule.choose(loss, by_fold, by_repeat.shape[1], self.columns)
 
     def described(self, number: int) -> str:
         """Return a candidate's parameters as JSON, after its name if the models have names."""
-        params, name = str(self._columns["params"][number]), self.candidates[number].name
+        params, name = str(self.columns["params"][number]), self.candidates[number].name
         return params if name is None else json.dumps({"model": name} | json.loads(params))
 
 
