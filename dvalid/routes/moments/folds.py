@@ -1,6 +1,6 @@
 """Any folds: gather the cells, solve each training set, and score in a second pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -11,9 +11,10 @@ from dvalid.engine.base import Handle
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome
 from dvalid.routes.moments.divisions import Division
-from dvalid.routes.moments.gathering import Cells, Rows, frame_of, gather
+from dvalid.routes.moments.gathering import Cells, Rows, gather, refine
 from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.solving import Fits, Solver
+from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge, Tally, in_runs, tally_blocks
 
 Outcomes: TypeAlias = dict[int, list[Outcome]]
@@ -29,22 +30,32 @@ class Solved:
     cells: Handle
 
 
-def solve(passes: Passes, solver: Solver, wave: Sequence[Division], handle: Handle) -> Solved:
+def solve(
+    passes: Passes,
+    solver: Solver,
+    wave: Sequence[Division],
+    handle: Handle,
+    first_pass: Callable[[Passes, Handle, Form], Handle] = gather,
+) -> Solved:
     """Fit a wave. If a candidate is in doubt, read the rows again, along their principal axes."""
-    solved = _solve(passes, solver, wave, handle)
+    solved = _solve(passes, solver, wave, handle, first_pass(passes, handle, solver.form))
     if len(solved.solver.recipes) == len(solver.recipes) or solver.form.diagonal:
         return solved
-    (frame,) = passes.engine.gather(
-        [passes.job("frame", partial(frame_of, solver.form), solved.cells)]
+    (form,) = passes.engine.gather(
+        [passes.job("frame", partial(refine, solver.form), solved.cells)]
     )
-    if frame is None:
+    if form is None:
         return solved
     del solved
-    return _solve(passes, replace(solver, form=replace(solver.form, frame=frame)), wave, handle)
+    return _solve(
+        passes, replace(solver, form=form), wave, handle, first_pass(passes, handle, form)
+    )
 
 
-def _solve(passes: Passes, solver: Solver, wave: Sequence[Division], handle: Handle) -> Solved:
-    engine, cells = passes.engine, gather(passes, handle, solver.form)
+def _solve(
+    passes: Passes, solver: Solver, wave: Sequence[Division], handle: Handle, cells: Handle
+) -> Solved:
+    engine = passes.engine
     places = [(i, place) for i, division in enumerate(wave) for place in range(len(division.folds))]
     is_heavy = solver.n_features >= _PARALLEL_FROM or len(places) > 64
     n_jobs = min(passes.n_jobs, len(places)) if is_heavy else 1
@@ -91,7 +102,8 @@ def try_waves(
             work = partial(_score_span, request.n_sides)
             tally = tally_blocks(passes, ledger, "fold", work, handle, engine.share((judge, fits)))
         for fold, own in fits.items():
-            sides = [tally.by_candidate(fold, s, list(own.rules)) for s in range(request.n_sides)]
+            states_of = partial(tally.by_candidate, request.scoring, fold, numbers=list(own.rules))
+            sides = map(states_of, range(request.n_sides))
             for number, *states in zip(own.rules, *sides, strict=True):
                 outcomes[number].append(Outcome.of(request, number, fold, own.seconds, states))
             for number, error in own.errors.items():

@@ -1,6 +1,6 @@
 """The first pass: the moments of each cell."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -14,7 +14,7 @@ from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Handle
 from dvalid.routes.moments.divisions import Division
 from dvalid.routes.moments.passes import Passes, quietly
-from dvalid.routes.moments.sums import PLAIN, Form, Frame, Moments, Summary, combine
+from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary, combine
 from dvalid.target import Target
 
 Cells: TypeAlias = list[list[Summary]]
@@ -76,7 +76,12 @@ def is_numbers(table: Any) -> bool:
 
 def gather(passes: Passes, wave: Handle, form: Form) -> Handle:
     """Return the `Cells` of a wave of divisions, left on the workers."""
-    engine, work = passes.engine, partial(_sum_span, passes.problem.target)
+    return add_up(partial(_sum_span, passes.problem.target), passes, wave, form)
+
+
+def add_up(work: Callable[..., Cells], passes: Passes, wave: Handle, form: Form) -> Handle:
+    """Return the merged results of `work(span, source, wave, form)`."""
+    engine = passes.engine
     parts = engine.keep(passes.over_spans("moments", work, wave, engine.share(form)))
     return engine.reduce(partial(quietly, 1, partial(_merge, form)), parts)
 
@@ -160,8 +165,8 @@ def _row_at(pieces: list[tuple[Rows, Ints]], place: int) -> Floats:
     raise IndexError(place)
 
 
-def frame_of(form: Form, cells: Cells) -> Frame | None:
-    """Return the axes for a second, more exact pass, if the sums give any."""
+def refine(form: Form, cells: Cells) -> Form | None:
+    """Return the form for a second, more exact pass, if the sums give any."""
     parts = [moments for division in cells for cell in division for moments in cell.values()]
     usable = [moments for moments in parts if moments.is_in_range]
-    return Frame.of(Moments.merge(usable, form)) if usable else None
+    return form.refined(Moments.merge(usable, form)) if usable else None

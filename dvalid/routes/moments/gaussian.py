@@ -6,9 +6,10 @@ import numpy as np
 from scipy.linalg import eigh
 
 from dvalid.arrays import Floats
+from dvalid.routes.moments.factors import EPSILON, Doubt
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes, Linear, Quadratic
-from dvalid.routes.moments.samples import EPSILON, Cloud, Doubt, Sample, spectrum
+from dvalid.routes.moments.samples import Cloud, Sample, spectrum
 
 
 def priors_of(sample: Sample, step: Step) -> Floats:

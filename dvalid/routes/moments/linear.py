@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from dvalid.arrays import Floats
+from dvalid.routes.moments.factors import Doubt
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes, Linear
-from dvalid.routes.moments.samples import Cloud, Doubt, Sample
+from dvalid.routes.moments.samples import Cloud, Sample
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,16 @@ class System:
             root = np.vstack([root, np.sqrt(cloud.weight) * (cloud.mean - centre)])
         return cls(root[:, :p], root[:, p:], centre[:p], centre[p:], cloud.weight)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has fewer rows than features."""
+        return len(self.X) < len(self.X.T)
+
     @cached_property
     def products(self) -> tuple[Floats, Floats]:
-        """The two sides of the normal equations."""
+        """The two sides of the normal equations; if it is wide, of those for the rows' weights."""
+        if self.is_wide:
+            return self.X @ self.X.T, self.Y
         return self.X.T @ self.X, self.X.T @ self.Y
 
     @cached_property
@@ -133,7 +141,7 @@ def ridge(sample: Sample, step: Step) -> tuple[Linear, Attributes]:
         penalised.ravel()[:: len(gram) + 1] += step["alpha"]
         _, coef, failed = dposv(penalised.T, cross, lower=True, overwrite_a=True)
         if not failed:
-            return system.rule(coef), dict
+            return system.rule(system.X.T @ coef if system.is_wide else coef), dict
     return system.rule(system.along_axes(step)), dict
 
 

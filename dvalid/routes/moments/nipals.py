@@ -42,11 +42,10 @@ def _first_left(Y: Floats) -> int:
 
 
 @inlined
-def _direction(X: Floats, Y: Floats, max_iter: int, tol: float) -> tuple[Any, int]:
+def _direction(cross: Floats, Y: Floats, max_iter: int, tol: float) -> tuple[Any, int]:
     """The next weights, by the very steps of scikit-learn's power method, and their number."""
     if len(Y) == 1:
-        return np.dot(Y[0], X), 1
-    cross = np.dot(Y, X)
+        return cross[0], 1
     weight = cross[_first_left(Y)].copy()
     _unit(weight)
     for count in range(2, max_iter + 1):
@@ -60,37 +59,74 @@ def _direction(X: Floats, Y: Floats, max_iter: int, tol: float) -> tuple[Any, in
     return weight, max_iter
 
 
+@inlined
+def _times(rows: Floats, matrix: Floats, out: Floats) -> None:
+    if len(rows) == 1:  # BLAS would copy the matrix first.
+        np.dot(rows[0], matrix, out[0])
+    else:
+        np.dot(rows, matrix, out)
+
+
+@inlined
+def _copy(values: Floats, out: Floats) -> None:
+    for i in range(len(values)):
+        out[i] = values[i]
+
+
+@inlined
+def _settle(k: int, score: Floats, scores: Floats, rotations: Floats) -> float:
+    """Enter a score, orthogonal to those before it, and return the length that was left of it."""
+    overlap = np.dot(scores[:k], score)
+    _take_out(score, overlap, scores)
+    again = np.dot(scores[:k], score)  # The first round's rounding errors.
+    _take_out(score, again, scores)
+    for j in range(k):
+        overlap[j] += again[j]
+    rotation, length = rotations[k], _unit(score)
+    _take_out(rotation, overlap, rotations)
+    for i in range(len(rotation)):
+        rotation[i] /= length
+    _copy(score, scores[k])
+    return length
+
+
 @kernel(
-    *(reads(float64, 2), writes(float64, 2), int64, float64),
-    *(writes(float64, 2), writes(float64, 2), writes(float64, 2), writes(float64), writes(int64)),
+    *(reads(float64, 2), writes(float64, 2), reads(float64), int64, float64),
+    *(writes(float64, 3), writes(float64, 2), writes(float64, 2), writes(int64, 2)),
 )
 def find_components(
     X: Floats,
     Y: Floats,
+    spreads: Floats,
     max_iter: int,
     tol: float,
-    weights: Floats,
     rotations: Floats,
     loadings: Floats,
-    lengths: Floats,
+    shares: Floats,
     counts: Ints,
 ) -> None:
-    """Fill one row of each output for each component. Y has a row for each target."""
-    scores = np.empty((len(weights), len(X)))
-    for k in range(len(weights)):
-        weight, counts[k] = _direction(X, Y, max_iter, tol)
-        _take_out(weight, np.dot(weights[:k], weight), weights)
-        _unit(weight)
-        score, rotation = np.dot(X, weight), weight.copy()
-        for _ in range(2):  # The second round removes the first's rounding errors.
-            overlap = np.dot(scores[:k], score)
-            _take_out(score, overlap, scores)
-            _take_out(rotation, overlap, rotations)
-        lengths[k] = _unit(score)
-        for i in range(len(weight)):
-            weights[k, i], rotations[k, i] = weight[i], rotation[i] / lengths[k]
-        for i in range(len(score)):
-            scores[k, i] = score[i]
-        for target in range(len(Y)):
-            loadings[k, target] = np.dot(Y[target], score)
-            _take_out(Y[target], loadings[k, target : target + 1], scores[k:])
+    """Find the components of several sets of targets, which share each product with X.
+
+    Y and `loadings` have a row for each target, set after set. `shares` is each score's length,
+    over what it would be if the features that it weighs did not cancel.
+    """
+    (m, n, p), t = rotations.shape, len(Y) // len(rotations)
+    weights, scores = np.empty((m, n, p)), np.empty((m, n, len(X)))
+    cross, newest, raw = np.empty((len(Y), p)), np.empty((m, p)), np.empty((m, len(X)))
+    sizes = np.empty(p)
+    for k in range(n):
+        _times(Y, X, cross)
+        for s in range(m):
+            own = slice(s * t, s * t + t)
+            weight, counts[s, k] = _direction(cross[own], Y[own], max_iter, tol)
+            _take_out(weight, np.dot(weights[s, :k], weight), weights[s])
+            _unit(weight)
+            for out in (weights[s, k], rotations[s, k], newest[s]):
+                _copy(weight, out)
+        _times(newest, X.T, raw)
+        for s in range(m):
+            np.abs(newest[s], sizes)
+            shares[s, k] = _settle(k, raw[s], scores[s], rotations[s]) / np.dot(sizes, spreads)
+            for target in range(s * t, s * t + t):
+                loadings[target, k] = np.dot(Y[target], raw[s])
+                _take_out(Y[target], loadings[target, k : k + 1], raw[s:])

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dvalid.arrays import Bools, Floats
+from dvalid.routes.moments.factors import Doubt
 from dvalid.routes.moments.linear import System
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes, Linear
-from dvalid.routes.moments.samples import Doubt, Sample
+from dvalid.routes.moments.samples import Sample
 
 _LOOK_AHEAD = 24  # Components. They cost less than factoring the moments did.
 
@@ -27,20 +28,23 @@ def pls(sample: Sample, step: Step) -> tuple[Linear, Attributes]:
         )
     key = "pls", step["scale"], step["max_iter"], step["tol"]
     found: list[_Path] = sample.remember(key, list)
-    if not found or len(found[-1].coefs) < wanted:  # Looking ahead serves the next candidates.
-        found.append(_Path.of(sample, step, min(max(2 * wanted, _LOOK_AHEAD), most)))
+    if not found or found[-1].n_components < wanted:
+        # Looking ahead serves the next candidates. Many sets of targets come largest first.
+        ahead = max(2 * wanted, _LOOK_AHEAD) if sample.n_sets == 1 else wanted
+        found.append(_Path.of(sample, step, min(ahead, most)))
     if wanted > found[-1].n_sound:
         raise Doubt  # The features have no direction left, and NIPALS would fit its rounding.
     if wanted > found[-1].n_converged:
         warnings.warn("Maximum number of iterations reached", ConvergenceWarning, stacklevel=1)
-    return System.of(sample, step).rule(found[-1].coefs[wanted - 1]), dict
+    return System.of(sample, step).rule(found[-1].coef(wanted)), dict
 
 
 @dataclass(frozen=True)
 class _Path:
-    """The coefficients for one component, for two, and so on."""
+    """The components of each set of targets, in the units of the data."""
 
-    coefs: Floats
+    rotations: Floats  # (sets, components, features)
+    loadings: Floats  # (sets, targets, components)
     n_sound: int
     n_converged: int
 
@@ -48,20 +52,38 @@ class _Path:
     def of(cls, sample: Sample, step: Step, n: int) -> Self:
         from dvalid.routes.moments.nipals import find_components
 
-        system, cloud, p = System.of(sample, step), sample.whole, sample.n_features
+        system, cloud, p, m = (
+            System.of(sample, step),
+            sample.whole,
+            sample.n_features,
+            sample.n_sets,
+        )
+        rotations, loadings = np.zeros((m, n, p)), np.zeros((len(system.Y.T), n))
         if not system.Y.any():
-            return cls(np.zeros((n, p, system.Y.shape[1])), n, n)
+            return cls(rotations, loadings.reshape(m, -1, n), n, n)
         spreads = np.sqrt(cloud.variances * cloud.count)
         scale = np.where((spreads > 0) & step["scale"], spreads / np.sqrt(cloud.count - 1), 1)
-        X, Y = np.divide(system.X, scale[:p], order="C"), (system.Y / scale[p:]).T.copy()
-        (weights, rotations), loadings = np.empty((2, n, p)), np.empty((n, len(Y)))
-        lengths, counts = np.empty(n), np.empty(n, np.int64)
+        X = np.divide(system.X, scale[:p], order="C")
+        Y = np.divide(system.Y.T, scale[p:, None], order="C")
+        shares, counts = np.empty((m, n)), np.empty((m, n), np.int64)
         limits = int(step["max_iter"]), float(step["tol"])
-        find_components(X, Y, *limits, weights, rotations, loadings, lengths, counts)
-        terms = (rotations / scale[:p])[:, :, None] * (loadings * scale[p:])[:, None]
-        least = (1e-12 if sample.is_precise else 1e-6) * np.abs(weights) @ (spreads / scale)[:p]
-        return cls(terms.cumsum(axis=0), _leading(lengths > least), _leading(counts < limits[0]))
+        find_components(X, Y, (spreads / scale)[:p], *limits, rotations, loadings, shares, counts)
+        rotations /= scale[:p]
+        loadings = (loadings * scale[p:, None]).reshape(m, -1, n)
+        is_sound = shares > (1e-12 if sample.is_precise else 1e-6)
+        return cls(rotations, loadings, _leading(is_sound), _leading(counts < limits[0]))
+
+    @property
+    def n_components(self) -> int:
+        return int(self.rotations.shape[1])
+
+    def coef(self, n: int) -> Floats:
+        """The (features, targets) coefficients of the first n components."""
+        by_set = self.loadings[:, :, :n] @ self.rotations[:, :n]
+        return by_set.reshape(-1, by_set.shape[-1]).T
 
 
 def _leading(flags: Bools) -> int:
-    return len(flags) if flags.all() else int(flags.argmin())
+    """How many components come before the first that some set does not flag."""
+    everywhere = flags.all(axis=0)
+    return len(everywhere) if everywhere.all() else int(everywhere.argmin())

@@ -42,6 +42,17 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     """Serve the models of `recipes` on dense data, unless their moments outweigh the rows."""
     if isinstance(recipe := read(model), str):
         return recipe
+    if reason := unsuited(recipe, model, problem, request):
+        return reason
+    n_train = request.split.largest[0] if request else problem.census.n_rows
+    size = summary_size(problem, recipe.is_diagonal)
+    if size > max(_SMALL_MOMENTS, n_train * width_of(problem)):
+        return f"the cross-products of {problem.n_features:,} features would outweigh the rows"
+    return None
+
+
+def unsuited(recipe: Recipe, model: Any, problem: Problem, request: Request | None) -> str | None:
+    """Return why moments would not give a model's results on a problem, if there is a reason."""
     features, n_rows = problem.source.columns["X"], problem.census.n_rows
     if len(features.row_shape) != 1 or features.row_bytes != dense_row_bytes(features.row_shape):
         return "moments need a dense table of features"
@@ -51,10 +62,6 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
         return "the rows are few"
     if problem.weighted and sklearn.get_config()["enable_metadata_routing"]:
         return "metadata routing may keep the weights from a step"
-    n_train = request.split.largest[0] if request else n_rows
-    size = summary_size(problem, recipe.is_diagonal)
-    if size > max(_SMALL_MOMENTS, n_train * width_of(problem)):
-        return f"the cross-products of {problem.n_features:,} features would outweigh the rows"
     if recipe.has_pca and _is_randomized(recipe, problem, request):
         return "PCA would pick its randomized solver here; svd_solver='full' is exact"
     final = recipe.final
@@ -79,7 +86,8 @@ def _is_randomized(recipe: Recipe, problem: Problem, request: Request | None) ->
     return False
 
 
-def _solver(problem: Problem, models: dict[int, Any]) -> Solver:
+def solver_for(problem: Problem, models: dict[int, Any]) -> Solver:
+    """Return the solver of numbered models that the route serves."""
     recipes = {n: recipe for n, m in models.items() if isinstance(recipe := read(m), Recipe)}
     diagonal = all(recipe.is_diagonal for recipe in recipes.values())
     plain = problem.weighted and any(recipe.ignores_weights for recipe in recipes.values())
@@ -89,7 +97,7 @@ def _solver(problem: Problem, models: dict[int, Any]) -> Solver:
 def _scheduled(
     problem: Problem, models: dict[int, Any], request: Request
 ) -> list[tuple[Solver, Schedule]]:
-    solvers = batches(problem, _solver(problem, models), request)
+    solvers = batches(problem, solver_for(problem, models), request)
     return [(solver, Schedule.of(problem, solver, request)) for solver in solvers]
 
 
@@ -114,7 +122,7 @@ def _work(problem: Problem) -> str:
 
 def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     """Book the candidates whose fits rounding cannot sway, and return the others."""
-    _check_weights(problem, models)
+    check_weights(problem, models)
     scheduled, booked = _scheduled(problem, models, ledger.request), set()
     n_reads = sum(schedule.n_reads for _, schedule in scheduled)
     problem.engine.progress.start(n_reads * problem.source.n_blocks, "block")
@@ -139,7 +147,7 @@ def _book(solver: Solver, schedule: Schedule, models: dict[int, Any], ledger: Le
     return set(outcomes)
 
 
-def _check_weights(problem: Problem, models: dict[int, Any]) -> None:
+def check_weights(problem: Problem, models: dict[int, Any]) -> None:
     """Refuse, in the words of a refit, a model that cannot take the data's weights."""
     for model in models.values() if problem.weighted else ():
         Fitter.of(model, problem.source.columns)
@@ -147,8 +155,8 @@ def _check_weights(problem: Problem, models: dict[int, Any]) -> None:
 
 def fit(problem: Problem, model: Any) -> Any:
     """Return a model fitted on all labelled rows, or None if rounding could sway it."""
-    engine, solver = problem.engine, _solver(problem, {0: model})
-    _check_weights(problem, {0: model})
+    engine, solver = problem.engine, solver_for(problem, {0: model})
+    check_weights(problem, {0: model})
     passes = Schedule.of(problem, solver, None).passes
     engine.budget.require(_work(problem), passes.memory, _REMEDY)
     engine.progress.start(problem.source.n_blocks, "block")

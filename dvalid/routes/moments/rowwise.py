@@ -68,7 +68,8 @@ def leave_each_out(
         if tally.put_off:
             rest = in_full(numbers, sorted(tally.put_off))
         seconds = (time.perf_counter() - started) / len(numbers)
-        for number, states in zip(numbers, tally.by_candidate(0, 0, numbers), strict=True):
+        by_candidate = tally.by_candidate(request.scoring, 0, 0, numbers)
+        for number, states in zip(numbers, by_candidate, strict=True):
             if number in rest:
                 outcomes[number] = [Outcome.of(request, number, 0, seconds, [states])] * bool(
                     states

@@ -2,21 +2,15 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary
 
 T = TypeVar("T")
-EPSILON = float(np.finfo(np.float64).eps)
-
-
-class Doubt(Exception):
-    """These moments do not settle what the plain loop would give."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +25,7 @@ class Cloud:
     @classmethod
     def of(cls, moments: Moments, origin: Floats, form: Form, shaken: bool = False) -> Self:
         """Factor moments. If `shaken`, first move them by a few times their rounding error."""
-        if form.diagonal or moments.count == 1:
-            root = np.sqrt(moments.squares)[None]
-        else:
-            root = _factor(moments.scatter, shaken)
-            if form.frame:
-                sizes = np.linalg.norm(root, axis=0) @ np.abs(form.frame.back)
-                root = root @ form.frame.back
-                if shaken:
-                    root += noise(len(root)) * sizes * (2 * EPSILON / len(root) ** 0.5)
-                root *= moments.squares > 0
+        root = form.root(moments, shaken)
         return cls(moments.count, moments.weight, moments.mean_from(origin), root)
 
     @classmethod
@@ -60,30 +45,6 @@ class Cloud:
     def variances(self) -> Floats:
         """Each column's, over the total weight."""
         return np.einsum("ij,ij->j", self.root, self.root) / (self.weight or 1)  # type: ignore[no-any-return]
-
-
-@lru_cache(maxsize=8)
-def noise(size: int) -> Floats:
-    """Return a fixed symmetric matrix of numbers between -1 and 1, in linear memory."""
-    return sliding_window_view(np.random.default_rng(0).uniform(-1, 1, 2 * size - 1), size)
-
-
-def _factor(scatter: Floats, shaken: bool) -> Floats:
-    """Cholesky's factor, with as little added to the diagonal as a singular matrix needs."""
-    scale = np.sqrt(scatter.diagonal())
-    inverse = 1 / np.where(scale > 0, scale, 1)
-    correlation = scatter * inverse
-    correlation *= inverse[:, None]
-    if shaken:
-        correlation += 4 * EPSILON * noise(len(scale))
-    lift = (12 if shaken else 4) * EPSILON
-    while True:
-        np.fill_diagonal(correlation, 1 + lift)
-        try:
-            return np.linalg.cholesky(correlation).T * scale  # type: ignore[no-any-return]
-        except np.linalg.LinAlgError:
-            if (lift := 4 * lift) > 1e-9:
-                raise Doubt from None
 
 
 def times(values: Floats, mapping: Floats) -> Floats:
@@ -114,6 +75,7 @@ class Sample:
     offset: Floats
     n_features: int
     is_precise: bool  # Whether the roots hold directions that cross-products would lose.
+    n_sets: int  # Of targets, each of which is fitted on its own.
     mapping: Floats | None = None  # What the steps have multiplied the features by.
     _memory: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
@@ -128,7 +90,9 @@ class Sample:
         classes = np.array(list(clouds))
         present = None if labels is None else labels[classes]
         own = tuple(clouds.values())
-        return cls(own, unweighted, classes, present, origin, n_features, form.frame is not None)
+        return cls(
+            own, unweighted, classes, present, origin, n_features, form.is_precise, form.n_sets
+        )
 
     @cached_property
     def whole(self) -> Cloud:

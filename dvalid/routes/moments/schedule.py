@@ -86,7 +86,7 @@ def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tup
     # Gathered rows outlast their wave: nothing is booked until all folds are free of doubt.
     gathered, ranked = gathered_bytes(problem, request), _ranked_bytes(request)
     fixed += gathered * len(recipes) + _SCORING_COPIES * (gathered // n_repeats + 2 * ranked)
-    return fixed, cell + ranked * len(recipes)
+    return fixed, cell + (ranked + 2 * request.scoring.fixed_bytes) * len(recipes)
 
 
 def gathered_bytes(problem: Problem, request: Request) -> int:

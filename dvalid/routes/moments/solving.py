@@ -15,9 +15,10 @@ import numpy as np
 
 from dvalid.arrays import Array, Bools, Floats, Ints
 from dvalid.routes.moments import gaussian, linear, pls
+from dvalid.routes.moments.factors import Doubt, noise
 from dvalid.routes.moments.recipes import Recipe, Step
 from dvalid.routes.moments.rules import Attributes, Linear, Rule
-from dvalid.routes.moments.samples import Cloud, Doubt, Sample, noise
+from dvalid.routes.moments.samples import Cloud, Sample
 from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary, is_finite
 from dvalid.routes.moments.transformers import transform
 
@@ -121,7 +122,7 @@ class Solver:
         """A few rows that spread in every direction as the test rows do."""
         moments = test.get(PLAIN) or Moments.merge(list(test.values()), self.form)
         cloud = Cloud.of(moments, origin, self.form)
-        mixtures = noise(max(len(cloud.root), _N_PROBES))[:_N_PROBES, : len(cloud.root)]
+        mixtures = noise(_N_PROBES, len(cloud.root))
         probes = cloud.mean + mixtures @ cloud.root * np.sqrt(3 / (cloud.weight or 1))
         return probes[: moments.count, : self.n_features]  # type: ignore[no-any-return]
 

@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from dvalid.arrays import Floats
+from dvalid.routes.moments.factors import factor, tremor
 
 PLAIN = -1
 """In a summary, the key of all rows without their weights."""
@@ -41,6 +42,16 @@ class Form:
     diagonal: bool  # Without products of different columns.
     plain: bool  # Also without the weights.
     frame: Frame | None = None
+    n_sets: int = 1  # Of targets, side by side, each of which is fitted on its own.
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether its factors hold directions that cross-products would lose."""
+        return self.frame is not None
+
+    def refined(self, whole: "Moments") -> Self | None:
+        """Return the form for a second, more exact pass, given the sums of the first."""
+        return replace(self, frame=Frame.of(whole))
 
     def sums(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the sums of squares, and the cross-products."""
@@ -51,6 +62,29 @@ class Form:
         # For one row, NumPy's product is far slower than its broadcast.
         scatter = rows.T @ rows if len(rows) > 1 else rows.T * rows
         return scatter.diagonal().copy(), scatter
+
+    def total(self, scatter: Floats, others: Sequence[Floats]) -> Floats:
+        """Add cross-products to the first, which may be overwritten."""
+        for other in others:
+            scatter += other
+        return scatter
+
+    def root(self, moments: "Moments", shaken: bool) -> Floats:
+        """Return a few rows with the same scatter, or if `shaken` the same but for rounding."""
+        if self.diagonal or moments.count == 1:
+            return np.sqrt(moments.squares)[None]
+        return self.unframed(factor(moments.scatter, shaken), moments.squares, shaken)
+
+    def unframed(self, root: Floats, squares: Floats, shaken: bool) -> Floats:
+        """Return a factor along the columns' own axes."""
+        if not self.frame:
+            return root
+        sizes = np.linalg.norm(root, axis=0) @ np.abs(self.frame.back)
+        root = root @ self.frame.back
+        if shaken:
+            root += tremor(root, sizes)
+        root *= squares > 0
+        return root
 
 
 @dataclass(frozen=True)
@@ -91,7 +125,7 @@ class Moments:
         squares, scatter = form.sums((means - shift) * np.sqrt(weights)[:, None])
         for part in parts:
             squares += part.squares
-            scatter += part.scatter
+        scatter = form.total(scatter, [part.scatter for part in parts])
         return cls(sum(part.count for part in parts), weight, origin, shift, squares, scatter)
 
     @property

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 from dvalid.arrays import Floats, Ints
 from dvalid.block import take
 from dvalid.engine.base import Handle, Job
 from dvalid.metrics.protocol import Predictions
-from dvalid.metrics.regression import Residuals
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
 from dvalid.routes.moments.gathering import Rows
@@ -42,10 +40,12 @@ class Tally:
                 whole.add(key, states)
         return whole
 
-    def by_candidate(self, fold: int, side: int, numbers: Sequence[int]) -> list[States]:
+    def by_candidate(
+        self, scoring: Scoring, fold: int, side: int, numbers: Sequence[int]
+    ) -> list[States]:
         """Return the states of the candidates that were scored together."""
         if stacked := self.states.get((fold, side, _ALL)):
-            return [(state,) for state in stacked[0].unstack()]
+            return scoring.unstack(stacked)
         return [self.states.get((fold, side, number), ()) for number in numbers]
 
 
@@ -70,20 +70,20 @@ class Judge:
     ) -> None:
         """Enter scores of shape (candidates, scores, rows) under a fold and a side."""
         scoring, target, block = self.scoring, self.scoring.target, rows.block
-        truth = partial(Predictions, target, block.rows[positions], rows.observed[positions])
-        weights, keeps = take(block.weights, positions), self.keeps and not key[1]
-        is_stacked = scoring.kinds == (Residuals,)
+        extras = take(block.weights, positions), take(block.groups, positions)
+        truth = Predictions(target, block.rows[positions], rows.observed[positions], {}, *extras)
+        keeps, is_stacked = self.keeps and not key[1], scoring.stacks
         if is_stacked:
-            tally.add((*key, _ALL), (Residuals.stacked(truth({}, weights), scores),))
+            tally.add((*key, _ALL), scoring.stacked(truth, scores))
         for number, own in zip(numbers, scores, strict=True) if keeps or not is_stacked else ():
             outputs: dict[str, Any] = {"predict": own.T}
             if k := target.n_classes:
                 outputs = class_outputs(self.names[number], own.T, classes, k, self.methods[number])
-            made = truth(outputs, weights)
+            made = replace(truth, outputs=outputs)
             if not is_stacked:
                 tally.add((*key, number), scoring.summarise(made))
             if keeps:
-                tally.predictions.append((number, key[0], made))
+                tally.predictions.append((number, key[0], replace(made, groups=None)))
 
 
 def tally_blocks(

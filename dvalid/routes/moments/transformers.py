@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dvalid.routes.moments.factors import EPSILON
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes
-from dvalid.routes.moments.samples import EPSILON, Sample, spectrum
+from dvalid.routes.moments.samples import Sample, spectrum
 
 
 def transform(sample: Sample, step: Step) -> tuple[Sample, Attributes]:

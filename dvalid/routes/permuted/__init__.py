@@ -1,0 +1,1 @@
+"""The same study again and again, on permuted targets."""
