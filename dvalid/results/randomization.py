@@ -10,7 +10,7 @@ import xarray as xr
 from dvalid.arrays import Floats
 from dvalid.metrics.scoring import Scoring
 from dvalid.results.candidates import text
-from dvalid.results.layouts import _metrics
+from dvalid.results.layouts import metric_coordinates
 
 _TIED = 1e-8  # Of a metric's size: how closely the routes are promised to agree.
 _UNITLESS = ("r2", "d2_", "explained_variance")  # Their rounding follows 1, however small they are.
@@ -50,7 +50,7 @@ def randomization_result(
     }
     if blind_error is not None:
         variables["mae_cce"] = "permutation", scores[0, 1, -1] + blind_error - scores[1:, 1, -1]
-    coords = {"permutation": np.arange(len(nulls))} | _metrics(scoring)
+    coords = {"permutation": np.arange(len(nulls))} | metric_coordinates(scoring)
     return xr.Dataset(variables, coords, attrs)
 
 
