@@ -1,13 +1,13 @@
 """Metrics of predicted classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from dvalid.arrays import Floats
-from dvalid.metrics.protocol import MergeableMetric, Predictions, mean, ratio
+from dvalid.metrics.protocol import BuiltIn, Predictions, mean, ratio
 
 
 @dataclass(frozen=True)
@@ -70,74 +70,108 @@ class ClassTotals:
         return self.hits + self.false_alarms
 
     @cached_property
-    def weight(self) -> float:
+    def weight(self) -> Any:
         """The weight of all rows."""
-        return float(self.actual.sum())
+        return self.actual.sum(axis=0)
 
     @cached_property
-    def wrong(self) -> float:
+    def wrong(self) -> Any:
         """The weight of the misclassified rows."""
-        return float(self.missed.sum())
+        return self.missed.sum(axis=0)
 
-    def rate(self, counts: Floats, out_of: Floats) -> float:
+    def averaged(self, counts: Floats) -> Floats:
+        """Return the positive class's count if there are two classes, else all."""
+        return counts[self.positive, None] if len(counts) == 2 else counts
+
+    def rate(self, counts: Floats, out_of: Floats) -> Any:
         """Return the positive class's rate if there are two classes, else the macro average."""
         if len(counts) == 2:
-            return float(ratio(counts[self.positive], out_of[self.positive]))
+            return ratio(counts[self.positive], out_of[self.positive])
         return mean(ratio(counts, out_of))
 
 
-def _error(s: ClassTotals) -> float:
-    return float(ratio(s.wrong, s.weight))
+class SquaredTotals(ClassTotals):
+    """The same totals of the squared weights, which tell how many rows the weights are worth."""
+
+    @classmethod
+    def summarise(cls, p: Predictions) -> Self:
+        """Count one block."""
+        return super().summarise(p if p.weights is None else replace(p, weights=p.weights**2))
 
 
-def _accuracy(s: ClassTotals) -> float:
-    return float(ratio(s.hits.sum(), s.weight))
+def _error(s: ClassTotals) -> Any:
+    return ratio(s.wrong, s.weight)
 
 
-def _unlike(first: Floats, second: Floats) -> float:
+def _accuracy(s: ClassTotals) -> Any:
+    return ratio(s.hits.sum(axis=0), s.weight)
+
+
+def _unlike(first: Floats, second: Floats) -> Any:
     """The weight of pairs, one from each set of class totals, whose classes differ."""
-    return float(first @ (second.sum() - second))
+    return np.vecdot(first.T, (second.sum(axis=0) - second).T)
 
 
-def _kappa(s: ClassTotals) -> float:
-    return float(1 - ratio(s.wrong * s.weight, _unlike(s.actual, s.predicted)))
+def _kappa(s: ClassTotals) -> Any:
+    return 1 - ratio(s.wrong * s.weight, _unlike(s.actual, s.predicted))
 
 
-def _mcc(s: ClassTotals) -> float:
+def _mcc(s: ClassTotals) -> Any:
     covariance = _unlike(s.actual, s.predicted) - s.wrong * s.weight
     spread = np.sqrt(_unlike(s.actual, s.actual) * _unlike(s.predicted, s.predicted))
-    return float(ratio(covariance, spread))
+    return ratio(covariance, spread)
 
 
-def _precision(s: ClassTotals) -> float:
+def _precision(s: ClassTotals) -> Any:
     return s.rate(s.hits, s.predicted)
 
 
-def _recall(s: ClassTotals) -> float:
+def _recall(s: ClassTotals) -> Any:
     return s.rate(s.hits, s.actual)
 
 
-def _false_positive_rate(s: ClassTotals) -> float:
+def _false_positive_rate(s: ClassTotals) -> Any:
     return s.rate(s.false_alarms, s.weight - s.actual)
 
 
-def _f1(s: ClassTotals) -> float:
+def _f1(s: ClassTotals) -> Any:
     return s.rate(2 * s.hits, s.actual + s.predicted)
 
 
-def _balanced_accuracy(s: ClassTotals) -> float:
+def _balanced_accuracy(s: ClassTotals) -> Any:
     return mean(ratio(s.hits, s.actual))
 
 
-_metric = partial(MergeableMetric, applies_to="classes")
+def _rows(s: ClassTotals) -> Floats:
+    return np.array([s.weight])
+
+
+def _alarms(s: ClassTotals) -> Floats:
+    return s.averaged(s.predicted)
+
+
+def _positives(s: ClassTotals) -> Floats:
+    return s.averaged(s.actual)
+
+
+def _negatives(s: ClassTotals) -> Floats:
+    return s.averaged(s.weight - s.actual)
+
+
+def _each_class(s: ClassTotals) -> Floats:
+    return s.actual
+
+
+_higher = partial(BuiltIn, applies_to="classes", greater_is_better=True, bounds=(0, 1))
+_lower = partial(_higher, greater_is_better=False)
 METRICS = (
-    _metric("error", ClassTotals, _error, greater_is_better=False),
-    _metric("accuracy", ClassTotals, _accuracy, greater_is_better=True),
-    _metric("kappa", ClassTotals, _kappa, greater_is_better=True),
-    _metric("precision", ClassTotals, _precision, greater_is_better=True),
-    _metric("recall", ClassTotals, _recall, greater_is_better=True),
-    _metric("false_positive_rate", ClassTotals, _false_positive_rate, greater_is_better=False),
-    _metric("f1", ClassTotals, _f1, greater_is_better=True),
-    _metric("balanced_accuracy", ClassTotals, _balanced_accuracy, greater_is_better=True),
-    _metric("mcc", ClassTotals, _mcc, greater_is_better=True),
+    _lower("error", ClassTotals, _error, out_of=_rows),
+    _higher("accuracy", ClassTotals, _accuracy, out_of=_rows),
+    _higher("kappa", ClassTotals, _kappa, bounds=(-1, 1)),
+    _higher("precision", ClassTotals, _precision, out_of=_alarms),
+    _higher("recall", ClassTotals, _recall, out_of=_positives),
+    _lower("false_positive_rate", ClassTotals, _false_positive_rate, out_of=_negatives),
+    _higher("f1", ClassTotals, _f1),
+    _higher("balanced_accuracy", ClassTotals, _balanced_accuracy, out_of=_each_class),
+    _higher("mcc", ClassTotals, _mcc, bounds=(-1, 1)),
 )

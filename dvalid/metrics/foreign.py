@@ -1,20 +1,35 @@
 """Users' functions and scikit-learn's scorers, which need all predictions in one place."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from dvalid.arrays import Array
 from dvalid.errors import InputError, one_of
-from dvalid.metrics.protocol import METHODS, MergeableMetric, Predictions
+from dvalid.metrics.protocol import (
+    METHODS,
+    UNBOUNDED,
+    MergeableMetric,
+    Predictions,
+    check_bounds,
+)
 from dvalid.target import Target
 
 _RANKING = ("roc_auc_score", "average_precision_score")
+_BOUNDS = {  # Of scikit-learn's functions, by name.
+    r"(balanced_|top_k_)?accuracy_score|(f1|fbeta|jaccard|precision|recall)_score": (0, 1),
+    "|".join(_RANKING): (0, 1),
+    r"cohen_kappa_score|matthews_corrcoef": (-1, 1),
+    r"(r2|d2_\w+|explained_variance)_score": (-np.inf, 1),
+    r"\w+_(error|loss|deviance)": (0, np.inf),
+}
 STREAMING = "Give the workers more memory, or use a built-in metric or a dv.MergeableMetric."
 
 
@@ -60,6 +75,8 @@ class Metric:
     needs : {"predict", "predict_proba", "decision_function"}
         The model's method that gives `y_pred`. With two classes, the last two give the positive
         class's column alone.
+    bounds : (float, float)
+        The least and the greatest value that it can take, to which its interval is clipped.
 
     Examples
     --------
@@ -73,6 +90,7 @@ class Metric:
     _: KW_ONLY
     greater_is_better: bool
     needs: str = "predict"
+    bounds: tuple[float, float] = UNBOUNDED
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not callable(self.function):
@@ -82,6 +100,7 @@ class Metric:
             )
         one_of("needs", self.needs, *METHODS)
         one_of("greater_is_better", self.greater_is_better, True, False)
+        check_bounds(self.bounds)
 
     def mergeable(self, weighted: bool) -> MergeableMetric:
         """Return it in the form of the built-in metrics."""
@@ -95,6 +114,7 @@ class Metric:
             greater_is_better=self.greater_is_better,
             needs=(self.needs,),
             pooled=not ranks,
+            bounds=self.bounds,
         )
 
     def _call(self, p: Predictions) -> float:
@@ -114,9 +134,10 @@ def is_scorer(candidate: Any) -> bool:
 def from_scorer(scorer: Any, name: str | None, target: Target, weighted: bool) -> MergeableMetric:
     """Return a scikit-learn scorer as a metric, sign and all."""
     description, needs = repr(scorer), _needs(scorer, target)
+    function = description.removeprefix("make_scorer(").split(",")[0].rstrip(")")
+    is_negated, (least, most) = "greater_is_better=False" in description, _bounds(function)
     if name is None:
-        name = description.removeprefix("make_scorer(").split(",")[0].rstrip(")")
-        name = f"neg_{name}" if "greater_is_better=False" in description else name
+        name = f"neg_{function}" if is_negated else function
     if weighted and "sample_weight" not in scorer.get_metadata_routing().score.requests:
         raise _unweighted(name)
     return MergeableMetric(
@@ -126,7 +147,13 @@ def from_scorer(scorer: Any, name: str | None, target: Target, weighted: bool) -
         greater_is_better=True,
         needs=needs,
         pooled=not _ranks(scorer),
+        bounds=(-most, -least) if is_negated else (least, most),
     )
+
+
+def _bounds(function: str) -> tuple[float, float]:
+    known = (bounds for names, bounds in _BOUNDS.items() if re.fullmatch(names, function))
+    return next(known, UNBOUNDED) if function in metrics.__all__ else UNBOUNDED
 
 
 def _ranks(function: Any) -> bool:

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from dvalid.arrays import Floats, Ints
-from dvalid.metrics.protocol import MergeableMetric, Predictions, ratio
+from dvalid.metrics.protocol import BuiltIn, Predictions, ratio
 
 
 @dataclass(frozen=True)
 class RowMean:
     """The weighted sum of one value per row, which a subclass defines."""
 
+    name: ClassVar[str]
     total: float
     weight: float
 
@@ -23,22 +24,28 @@ class RowMean:
         raise NotImplementedError
 
     @classmethod
+    def values(cls, p: Predictions) -> Floats:
+        """Return the value of each row of a block."""
+        probability = np.asarray(p.outputs["predict_proba"], np.float64)
+        return cls.per_row(probability, (np.arange(len(p.rows)), p.observed))
+
+    @classmethod
     def summarise(cls, p: Predictions) -> Self:
         """Sum one block."""
-        probability = np.asarray(p.outputs["predict_proba"], np.float64)
-        values = cls.per_row(probability, (np.arange(len(p.rows)), p.observed))
-        return cls(float(p.total(values)), p.weight)
+        return cls(float(p.total(cls.values(p))), p.weight)
 
     def merge(self, other: Self) -> Self:
         """Add two sums."""
         return type(self)(self.total + other.total, self.weight + other.weight)
 
-    def mean(self) -> float:
+    def mean(self) -> Any:
         """Return the weighted mean."""
-        return float(ratio(self.total, self.weight))
+        return ratio(self.total, self.weight)
 
 
 class _LogLoss(RowMean):
+    name = "log_loss"
+
     @staticmethod
     def per_row(probability: Floats, truth: tuple[Ints, Ints]) -> Floats:
         least = np.finfo(np.float64).eps
@@ -46,6 +53,8 @@ class _LogLoss(RowMean):
 
 
 class _Brier(RowMean):
+    name = "brier"
+
     @staticmethod
     def per_row(probability: Floats, truth: tuple[Ints, Ints]) -> Floats:
         errors = probability.copy()
@@ -55,6 +64,8 @@ class _Brier(RowMean):
 
 
 class _Margin(RowMean):
+    name = "margin"
+
     @staticmethod
     def per_row(probability: Floats, truth: tuple[Ints, Ints]) -> Floats:
         others = probability.copy(order="F")
@@ -62,9 +73,11 @@ class _Margin(RowMean):
         return probability[truth] - others.max(axis=1)  # type: ignore[no-any-return]
 
 
-_metric = partial(MergeableMetric, needs=("predict_proba",), applies_to="classes")
+_metric = partial(BuiltIn, needs=("predict_proba",), applies_to="classes", greater_is_better=False)
 METRICS = (
-    _metric("log_loss", _LogLoss, RowMean.mean, greater_is_better=False),
-    _metric("brier", _Brier, RowMean.mean, greater_is_better=False),
-    _metric("margin", _Margin, RowMean.mean, greater_is_better=True),
+    _metric("log_loss", _LogLoss, RowMean.mean, loss=_LogLoss.name, bounds=(0, np.inf)),
+    _metric("brier", _Brier, RowMean.mean, loss=_Brier.name, bounds=(0, 2), binary_bounds=(0, 1)),
+    _metric(
+        "margin", _Margin, RowMean.mean, loss=_Margin.name, bounds=(-1, 1), greater_is_better=True
+    ),
 )

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.block import join
+from dvalid.block import join, take
 from dvalid.errors import InputError, one_of
 from dvalid.target import Target
 
 METHODS = ("predict", "predict_proba", "decision_function")
+UNBOUNDED = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Predictions:
     outputs : mapping of method name to array
         "predict" is like `observed`. The others have one column for each of `target.classes`.
     weights : array of float, or None
+    groups : array, or None
+        Equal for the rows of one group. A metric gets them only where an interval needs them.
     """
 
     target: Target
@@ -36,6 +40,7 @@ class Predictions:
     observed: Array
     outputs: Mapping[str, Array]
     weights: Floats | None = None
+    groups: Array | None = None
 
     @property
     def weight(self) -> float:
@@ -51,9 +56,9 @@ class Predictions:
     def take(self, positions: Ints) -> Self:
         """Return some of the rows."""
         outputs = {method: values[positions] for method, values in self.outputs.items()}
-        weights = None if self.weights is None else self.weights[positions]
+        extras = take(self.weights, positions), take(self.groups, positions)
         return type(self)(
-            self.target, self.rows[positions], self.observed[positions], outputs, weights
+            self.target, self.rows[positions], self.observed[positions], outputs, *extras
         )
 
     @classmethod
@@ -66,6 +71,7 @@ class Predictions:
             join([part.observed for part in parts]),
             {method: join([part.outputs[method] for part in parts]) for method in first.outputs},
             join([part.weights for part in parts]),
+            join([part.groups for part in parts]),
         )
 
 
@@ -97,6 +103,8 @@ class MergeableMetric:
     applies_to : {"classes", "regression", "any"}
     pooled : bool
         Whether to compute it once over all folds. If not, it is the mean over the folds.
+    bounds : (float, float)
+        The least and the greatest value that it can take, to which its interval is clipped.
 
     Examples
     --------
@@ -121,12 +129,34 @@ class MergeableMetric:
     needs: tuple[str, ...] = ("predict",)
     applies_to: Literal["classes", "regression", "any"] = "any"
     pooled: bool = True
+    bounds: tuple[float, float] = UNBOUNDED
 
     def __post_init__(self) -> None:
         one_of("greater_is_better", self.greater_is_better, True, False)
         one_of("applies_to", self.applies_to, "classes", "regression", "any")
         if not self.needs or not set(self.needs) <= set(METHODS):
             raise InputError(f"needs={self.needs!r} is not known. Pass a tuple from {METHODS}.")
+        check_bounds(self.bounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltIn(MergeableMetric):
+    """A metric of which intervals know more. Its state may have a last axis of several states."""
+
+    out_of: Callable[[Any], Floats] | None = None  # A rate's denominators, one for each average.
+    loss: str | None = None  # The name of the per-row loss of which it is the mean.
+    root: bool = False  # It is the square root of that mean.
+    binary_bounds: tuple[float, float] | None = None  # If two classes have other bounds.
+
+
+def check_bounds(bounds: Any) -> None:
+    """Refuse what is not the range of a metric."""
+    is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2
+    if not (is_pair and all(isinstance(end, Real) for end in bounds) and bounds[0] < bounds[1]):
+        raise InputError(
+            f"bounds={bounds!r} is not allowed. Pass the least value and the greatest, such as "
+            "(0, math.inf)."
+        )
 
 
 def ratio(numerator: Any, denominator: Any) -> Any:
@@ -136,6 +166,6 @@ def ratio(numerator: Any, denominator: Any) -> Any:
     return numerator / (denominator or np.nan)
 
 
-def mean(values: Floats) -> float:
-    """Return the mean of a few values, at a fraction of the fixed cost of NumPy's."""
-    return float(sum(values.tolist()) / len(values))
+def mean(values: Floats) -> Any:
+    """Return the mean along a short first axis, at a fraction of the fixed cost of NumPy's."""
+    return (sum(values.tolist()) if values.ndim == 1 else values.sum(axis=0)) / len(values)

@@ -4,6 +4,7 @@ They are exact up to `MAX_SCORES` distinct scores for a class. Past that, scores
 until they fit. The grids nest, so the outcome does not depend on the order of merging.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -11,9 +12,10 @@ from typing import Self
 import numpy as np
 
 from dvalid.arrays import Floats, Ints
-from dvalid.metrics.protocol import MergeableMetric, Predictions, ratio
+from dvalid.metrics.protocol import BuiltIn, Predictions, ratio
 
 MAX_SCORES = 2**20
+COARSE_SCORES = 2**12
 _NEEDS = ("predict_proba", "decision_function")
 
 
@@ -27,27 +29,47 @@ class _Run:
     lost_bits: int
 
     @classmethod
-    def of(cls, keys: Ints, positives: Floats, negatives: Floats, lost_bits: int) -> Self:
+    def of(
+        cls, keys: Ints, positives: Floats, negatives: Floats, lost_bits: int, most: int
+    ) -> Self:
         """Sort entries and add up those with equal keys."""
         order = np.argsort(keys)
         keys = keys[order]
         # Neighbours stay distinct for as long as their highest differing bit is kept.
         differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
-        if np.count_nonzero(differences) >= MAX_SCORES:
-            shift = int(np.partition(differences, -MAX_SCORES)[-MAX_SCORES]).bit_length()
+        if np.count_nonzero(differences) >= most:
+            shift = int(np.partition(differences, -most)[-most]).bit_length()
             keys, lost_bits = keys >> shift, lost_bits + shift
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
         positives, negatives = (np.add.reduceat(w[order], starts) for w in (positives, negatives))
         return cls(keys[starts], positives, negatives, lost_bits)
 
-    def merge(self, other: Self) -> Self:
+    def merge(self, other: Self, most: int) -> Self:
         lost = max(self.lost_bits, other.lost_bits)
         return self.of(
             np.concatenate([run.keys >> (lost - run.lost_bits) for run in (self, other)]),
             np.concatenate([self.positives, other.positives]),
             np.concatenate([self.negatives, other.negatives]),
             lost,
+            most,
         )
+
+    @classmethod
+    def all_but_each(cls, runs: Sequence[Self]) -> Iterator[Self]:
+        """Leave out each run in turn. All are on one grid, so that they round alike."""
+        lost = max(run.lost_bits for run in runs)
+        own_keys = [run.keys >> (lost - run.lost_bits) for run in runs]
+        keys = np.unique(np.concatenate(own_keys))
+        cells = [np.searchsorted(keys, own) for own in own_keys]
+
+        def spread_out(i: int) -> Floats:
+            pair = runs[i].positives, runs[i].negatives
+            return np.array([np.bincount(cells[i], weights, len(keys)) for weights in pair])
+
+        whole = sum(map(spread_out, range(len(runs))))
+        for i in range(len(runs)):
+            positives, negatives = whole - spread_out(i)
+            yield cls(keys, positives, negatives, lost)
 
     def roc_auc(self) -> float:
         below = np.cumsum(self.negatives) - self.negatives / 2
@@ -83,6 +105,11 @@ class Ranking:
 
     runs: tuple[_Run, ...]
 
+    @staticmethod
+    def most() -> int:
+        """Return how many distinct scores a run keeps."""
+        return MAX_SCORES
+
     @classmethod
     def summarise(cls, p: Predictions) -> Self:
         """Sort one block."""
@@ -93,12 +120,14 @@ class Ranking:
         runs, k = [], p.target.n_classes
         for column in [p.target.positive % 2] if k == 2 else range(k):
             positives = weights * (p.observed == column)
-            runs.append(_Run.of(_keys(scores[:, column]), positives, weights - positives, 0))
+            keys = _keys(scores[:, column])
+            runs.append(_Run.of(keys, positives, weights - positives, 0, cls.most()))
         return cls(tuple(runs))
 
     def merge(self, other: Self) -> Self:
         """Merge the runs of each class."""
-        return type(self)(tuple(a.merge(b) for a, b in zip(self.runs, other.runs, strict=True)))
+        pairs = zip(self.runs, other.runs, strict=True)
+        return type(self)(tuple(a.merge(b, self.most()) for a, b in pairs))
 
     def roc_auc(self) -> float:
         """Return the area under the ROC curve."""
@@ -113,6 +142,21 @@ class Ranking:
         return float(np.nan_to_num(np.mean([run.error_bound() for run in self.runs])))
 
 
+class CoarseRanking(Ranking):
+    """The ranking of one part of the rows, as finely as an interval needs it."""
+
+    @staticmethod
+    def most() -> int:
+        """Return how many distinct scores a run keeps."""
+        return COARSE_SCORES
+
+    @classmethod
+    def all_but_each(cls, parts: Sequence[Self]) -> Iterator[Self]:
+        """Leave out each part in turn."""
+        by_class = zip(*(part.runs for part in parts), strict=True)
+        return map(cls, zip(*map(_Run.all_but_each, by_class), strict=True))
+
+
 def _keys(scores: Floats) -> Ints:
     """Integers in the same order as the floats."""
     bits = np.add(scores, 0.0, dtype=np.float64).view(np.int64)  # Adding turns -0.0 into 0.0.
@@ -120,7 +164,7 @@ def _keys(scores: Floats) -> Ints:
 
 
 _metric = partial(
-    MergeableMetric, greater_is_better=True, needs=_NEEDS, applies_to="classes", pooled=False
+    BuiltIn, greater_is_better=True, needs=_NEEDS, applies_to="classes", pooled=False, bounds=(0, 1)
 )
 METRICS = (
     _metric("roc_auc", Ranking, Ranking.roc_auc),

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dvalid.arrays import Floats
-from dvalid.metrics.protocol import MergeableMetric, Predictions, mean, ratio
+from dvalid.metrics.protocol import BuiltIn, Predictions, mean, ratio
 
 
 @dataclass(frozen=True)
@@ -68,26 +68,26 @@ class Residuals:
         )
 
 
-def _mse(s: Residuals) -> float:
+def _mse(s: Residuals) -> Any:
     return mean(ratio(s.squared, s.weight))
 
 
-def _rmse(s: Residuals) -> float:
+def _rmse(s: Residuals) -> Any:
     return mean(np.sqrt(ratio(s.squared, s.weight)))
 
 
-def _mae(s: Residuals) -> float:
+def _mae(s: Residuals) -> Any:
     return mean(ratio(s.absolute, s.weight))
 
 
-def _r2(s: Residuals) -> float:
+def _r2(s: Residuals) -> Any:
     return 1 - mean(ratio(s.squared, s.spread))
 
 
-_metric = partial(MergeableMetric, applies_to="regression")
+_metric = partial(BuiltIn, applies_to="regression", greater_is_better=False, bounds=(0, np.inf))
 METRICS = (
-    _metric("mse", Residuals, _mse, greater_is_better=False),
-    _metric("rmse", Residuals, _rmse, greater_is_better=False),
-    _metric("mae", Residuals, _mae, greater_is_better=False),
-    _metric("r2", Residuals, _r2, greater_is_better=True),
+    _metric("mse", Residuals, _mse, loss="squared"),
+    _metric("rmse", Residuals, _rmse, loss="squared", root=True),
+    _metric("mae", Residuals, _mae, loss="absolute"),
+    _metric("r2", Residuals, _r2, greater_is_better=True, bounds=(-np.inf, 1)),
 )

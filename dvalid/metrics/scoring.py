@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -13,8 +13,10 @@ from dvalid.arrays import Floats
 from dvalid.errors import InputError
 from dvalid.metrics import classes, probabilities, ranking, regression
 from dvalid.metrics.foreign import Gathered, Metric, from_scorer, is_scorer
+from dvalid.metrics.parts import group_keys
 from dvalid.metrics.protocol import MergeableMetric, MetricState, Predictions, ratio
-from dvalid.target import Target
+from dvalid.metrics.sampling import Sampling, is_summed
+from dvalid.target import Census, Target
 
 BUILT_IN = {
     metric.name: metric
@@ -25,7 +27,7 @@ _CLASS_DEFAULTS = ("error", "accuracy", "kappa", "precision", "recall", "false_p
 _REGRESSION_DEFAULTS = ("mse", "rmse", "mae", "r2")
 
 States: TypeAlias = tuple[Any, ...]
-"""One state for each of a scoring's kinds; empty for no rows."""
+"""One state for each of a scoring's kinds, and then any `Parts`; empty for no rows."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Scoring:
     target: Target
     metrics: tuple[MergeableMetric, ...]
     kinds: tuple[type[MetricState], ...]
+    sampling: Sampling | None = None  # None if the scores get no intervals.
 
     @classmethod
     def of(cls, metrics: Any, target: Target, weighted: bool, *, confusion: bool) -> Self:
@@ -53,15 +56,46 @@ class Scoring:
             kinds.append(classes.Confusion)
         return cls(target, resolved, tuple(dict.fromkeys(kinds)))
 
+    def with_intervals(
+        self, census: Census, parted: Iterable[MergeableMetric], *, leaves_one_out: bool = False
+    ) -> Self:
+        """Also keep what intervals need. Those of the `parted` metrics come from `Parts`."""
+        sizes, kinds = census.group_sizes, list(self.kinds)
+        size = 1.0 if sizes is None else float(np.average(sizes, weights=sizes.astype(float)))
+        if self.target.n_classes:
+            is_weighted = not (census.heaviest == 1 and census.weight == census.n_rows)
+            kinds += [classes.ClassTotals, classes.SquaredTotals][: 1 + is_weighted]
+        # Under leave-one-out the rows' losses depend on each other, through the shared models.
+        centre, inflation = tuple(census.mean.tolist()), 1 + leaves_one_out
+        sampling = Sampling(self.target, tuple(parted), centre, size, inflation)
+        return replace(self, kinds=tuple(dict.fromkeys(kinds)), sampling=sampling)
+
+    @property
+    def parted(self) -> tuple[MergeableMetric, ...]:
+        """The metrics for whose intervals the states end with `Parts`."""
+        return self.sampling.parted if self.sampling else ()
+
+    @property
+    def fixed_bytes(self) -> int:
+        """About how many bytes one candidate's `Parts` take, whatever the rows."""
+        return self.sampling.n_bytes if self.sampling else 0
+
+    @property
+    def stacks(self) -> bool:
+        """Whether several models can be summarised at once."""
+        return self.kinds == (regression.Residuals,) and all(map(is_summed, self.parted))
+
     @property
     def bytes_per_row(self) -> int:
         """About how many bytes the states keep for each scored row; 0 if their size is fixed."""
         k, numbers = self.target.n_classes, 0
         if ranking.Ranking in self.kinds:
-            numbers += 3 * (1 if k == 2 else k)  # For each run, a score and two weights.
+            copies = 1 + any(metric.state is ranking.Ranking for metric in self.parted)
+            numbers += 3 * copies * (1 if k == 2 else k)  # For each run, a score and two weights.
         if Gathered in self.kinds:
             tables = {metric.needs[0] for metric in self.metrics} - {"predict"}
             numbers += 4 + k * len(tables)  # The row's number, weight, target and prediction.
+            numbers += bool(self.sampling and self.parted and self.sampling.group_size > 1)
         return 8 * numbers
 
     def methods(self, model: Any) -> tuple[str, ...]:
@@ -81,7 +115,31 @@ class Scoring:
         """Return the states of one block."""
         if not len(predictions.rows):
             return ()
-        return tuple(kind.summarise(predictions) for kind in self.kinds)
+        predictions = self._with_keys(predictions)
+        states = tuple(kind.summarise(predictions) for kind in self.kinds)
+        return (
+            (*states, self.sampling.summarise(predictions))
+            if self.sampling and self.parted
+            else states
+        )
+
+    def stacked(self, truth: Predictions, predicted: Floats) -> States:
+        """Return one block's states for several models, if it `stacks`: (models, targets, rows)."""
+        residuals = regression.Residuals.stacked(truth, predicted)
+        if self.sampling and self.parted:
+            return residuals, self.sampling.summarise(self._with_keys(truth), predicted)
+        return (residuals,)
+
+    def unstack(self, states: States) -> list[States]:
+        """Return the states of each of the models that were `stacked`."""
+        parts = [self.sampling.unstack(states[1])] if self.sampling and self.parted else []
+        return list(zip(states[0].unstack(), *parts, strict=True))
+
+    def _with_keys(self, p: Predictions) -> Predictions:
+        if p.groups is None:
+            return p
+        is_needed = self.sampling and self.parted and self.sampling.group_size > 1
+        return replace(p, groups=group_keys(p.groups) if is_needed else None)
 
     def finish(self, states: States, *, whole: bool = True) -> Floats:
         """Return each metric's value.
@@ -109,10 +167,17 @@ class Scoring:
         state = self.state(states, ranking.Ranking)
         return state.error_bound() if state else 0.0
 
-    def for_pooling(self, states: States) -> States:
-        """Drop the states, which can be large, that no pooled metric needs."""
-        pooled = {metric.state for metric in self.metrics if metric.pooled} | {classes.Confusion}
-        return tuple(s if k in pooled else None for k, s in zip(self.kinds, states, strict=False))
+    def for_pooling(self, states: States, side: int = 0) -> States:
+        """Drop the states, which can be large, that no pooled metric and no interval needs."""
+        kept = tuple(s if keep else None for keep, s in zip(self._pooled, states, strict=False))
+        return kept if side else kept + states[len(kept) :]
+
+    @cached_property
+    def _pooled(self) -> list[bool]:
+        kinds = {metric.state for metric in self.metrics if metric.pooled}
+        kinds |= {classes.Confusion, classes.ClassTotals, classes.SquaredTotals}
+        kinds |= {Gathered} & {metric.state for metric in self.parted}
+        return [kind in kinds for kind in self.kinds]
 
     def pool(self, states: States, fold_scores: Floats) -> Floats:
         """Return one repeat's score: pooled, or for a ranking the mean of the defined folds."""

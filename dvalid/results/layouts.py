@@ -11,6 +11,7 @@ from dvalid.metrics.classes import Confusion
 from dvalid.metrics.scoring import Scoring, States
 from dvalid.results.candidates import Candidate, coordinates, labels, text
 from dvalid.results.chosen import chosen_variables
+from dvalid.results.intervals import Uncertainty
 from dvalid.results.ledger import Ledger
 
 SCHEMA = 1
@@ -23,7 +24,7 @@ def sweep_result(
     """Return the result of a sweep."""
     request, held_out = ledger.request, ledger.held_out
     scoring, rowwise = request.scoring, request.split.rowwise
-    coords = coordinates(candidates, ledger.routes.tolist()) | _metrics(scoring)
+    coords = coordinates(candidates, ledger.routes.tolist()) | metric_coordinates(scoring)
     variables: dict[str, Any] = {}
     for side, name in enumerate(("score", "train_score")[: request.n_sides]):
         variables[name] = ("candidate", "metric"), ledger.repeat_scores[:, :, side].mean(axis=1)
@@ -34,6 +35,8 @@ def sweep_result(
         variables["confusion"] = ("candidate", "actual", "predicted"), ledger.confusion
         coords |= _classes(scoring, "actual", "predicted")
     n_train, n_test = np.array([fold.sizes for fold in ledger.folds]).T
+    folds = ledger.fold_scores[:, :, 0], n_train, n_test
+    variables |= ledger.uncertainty.variables(variables["score"][1], folds)
     variables |= {"n_train": ("fold", n_train), "n_test": ("fold", n_test)}
     variables["fit_time"] = ("candidate", "fold"), ledger.fit_time
     variables["failure"] = ("candidate", "fold"), ledger.failure
@@ -48,21 +51,33 @@ def sweep_result(
         coords |= _classes(scoring, "label") if "probability" in variables else {}
         if "neighbor" in variables:
             coords["nearest"] = np.arange(variables["neighbor"][1].shape[-1])
-    result = xr.Dataset(variables, coords, attrs | {"ranking_error_bound": ledger.error_bound})
+    own = {"ranking_error_bound": ledger.error_bound, "interval_method": ledger.uncertainty.method}
+    result = xr.Dataset(variables, coords, attrs | own)
     result.encoding["candidates"] = dict(enumerate(candidate.params for candidate in candidates))
     return result.isel(fold=0) if rowwise else result
 
 
 def score_result(scoring: Scoring, states: States, attrs: dict[str, Any]) -> xr.Dataset:
     """Return a fitted model's scores."""
-    variables: dict[str, Any] = {"score": ("metric", scoring.finish(states))}
-    coords = _metrics(scoring)
+    scores, uncertainty, coords = (
+        scoring.finish(states),
+        Uncertainty(scoring, 1),
+        metric_coordinates(scoring),
+    )
+    uncertainty.add(0, 0, states)
+    variables: dict[str, Any] = {"score": ("metric", scores)}
+    bounds = uncertainty.variables(scores[None])
+    for name in ("ci_low", "ci_high"):
+        _, values, method = bounds[name]
+        variables[name] = "metric", values[0], method
     if scoring.target.n_classes:
         variables["confusion"] = ("actual", "predicted"), scoring.state(states, Confusion).table
         coords |= _classes(scoring, "actual", "predicted")
-    return xr.Dataset(
-        variables, coords, attrs | {"ranking_error_bound": scoring.error_bound(states)}
-    )
+    own = {
+        "ranking_error_bound": scoring.error_bound(states),
+        "interval_method": uncertainty.method,
+    }
+    return xr.Dataset(variables, coords, attrs | own)
 
 
 def oob_cube(
@@ -71,11 +86,12 @@ def oob_cube(
     """Return the (mode, tree, metric) cube."""
     coords = {"mode": text(MODES), "tree": list(trees), "coverage": (("mode", "tree"), coverage)}
     return xr.DataArray(
-        values, coords | _metrics(scoring), ("mode", "tree", "metric"), "oob_error", attrs
+        values, coords | metric_coordinates(scoring), ("mode", "tree", "metric"), "oob_error", attrs
     )
 
 
-def _metrics(scoring: Scoring) -> dict[str, Any]:
+def metric_coordinates(scoring: Scoring) -> dict[str, Any]:
+    """Return the coordinates along `metric`."""
     return {
         "metric": text(metric.name for metric in scoring.metrics),
         "greater_is_better": ("metric", [metric.greater_is_better for metric in scoring.metrics]),

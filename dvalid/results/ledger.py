@@ -8,6 +8,7 @@ import numpy as np
 
 from dvalid.metrics.classes import Confusion
 from dvalid.results.held_out import HeldOut
+from dvalid.results.intervals import Uncertainty
 from dvalid.results.outcome import Outcome, Request
 
 
@@ -32,6 +33,7 @@ class Ledger:
         self.routes = np.full(n_candidates, "", object)
         self.chosen: dict[tuple[int, int], str] = {}  # By (candidate, fold), for a `Search`.
         self.error_bound = 0.0
+        self.uncertainty = Uncertainty(scoring, n_candidates, len(self._n_folds))
         self._open: defaultdict[tuple[int, int], list[Outcome]] = defaultdict(list)
         self._n_received: Counter[tuple[int, int]] = Counter()
         self._first_error: Any = None
@@ -77,6 +79,7 @@ class Ledger:
             return
         for side, states in enumerate(whole.states):
             self.repeat_scores[key][side] = scoring.pool(states, whole.scores[:, side])
+        self.uncertainty.add(*key, whole.states[0])
         if scoring.target.n_classes:
             table = scoring.state(whole.states[0], Confusion).table
             self.confusion[candidate] += table / len(self._n_folds)

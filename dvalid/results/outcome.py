@@ -3,7 +3,7 @@
 import pickle
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from dvalid.arrays import Floats
 from dvalid.metrics.protocol import Predictions
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.splits.folds import Split
+from dvalid.target import Census
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,16 @@ class Request:
     scoring: Scoring
     train_score: bool
     predictions: bool
+
+    def with_intervals(self, census: Census) -> Self:
+        """Return the request whose scoring also keeps what the split's intervals need."""
+        split, metrics = self.split, self.scoring.metrics
+        if not split.has_interval:
+            return self
+        if len(split.folds) > 1:
+            metrics = tuple(metric for metric in metrics if split.leaves_one_out and metric.pooled)
+        scoring = self.scoring.with_intervals(census, metrics, leaves_one_out=split.leaves_one_out)
+        return replace(self, scoring=scoring)
 
     @property
     def n_sides(self) -> int:
@@ -74,11 +85,11 @@ class Outcome:
             candidate,
             range(fold, fold + 1),
             np.array([scores]),
-            tuple(map(scoring.for_pooling, states)),
+            tuple(map(scoring.for_pooling, states, range(len(states)))),
             (seconds,),
             ("",),
             error_bound=max(map(scoring.error_bound, states)),
-            predictions=tuple(predictions),
+            predictions=tuple(replace(made, groups=None) for made in predictions),
         )
 
     @classmethod

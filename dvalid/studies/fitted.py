@@ -33,7 +33,7 @@ def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
     >>> fit(LinearRegression(), ([[0], [1], [2]], [1.0, 3.0, 5.0])).coef_.round(6).tolist()
     [2.0]
     """
-    run, dataset = Run(**options), as_dataset(data)
+    run, dataset = _open("fit", data, options)
     copy = configured(model, {}, run.random_state)
     if isinstance(model, ForestModel) and model.grown() and model.get_params()["warm_start"]:
         copy = shallow_copy(model)
@@ -63,7 +63,7 @@ def predict(
     >>> predict(line, [[2], [3]]).to_numpy().round(6).tolist()
     [5.0, 7.0]
     """
-    run, dataset = Run(**options), as_dataset(data, needs_target=False)
+    run, dataset = _open("predict", data, options, needs_target=False)
     one_of("method", method, *METHODS)
     _check_fitted(fitted, dataset)
     if not hasattr(fitted, method):
@@ -74,9 +74,10 @@ def predict(
 def score(
     fitted: Any, data: Any, *, metrics: Any = None, **options: Unpack[RunOptions]
 ) -> xr.Dataset:
-    """Return a fitted model's `score(metric)`, and for classes `confusion(actual, predicted)`.
+    """Return a fitted model's `score(metric)` with its 95% interval, `ci_low` and `ci_high`.
 
-    The rows are streamed, a block at a time.
+    For classes there is `confusion(actual, predicted)` too. The rows are streamed, a block at a
+    time. The interval holds for rows that the model was not fitted on.
 
     Examples
     --------
@@ -85,12 +86,21 @@ def score(
     >>> score(line, ([[2], [3]], [5.0, 8.0]), metrics="mae").score.round(6).item()
     0.5
     """
-    run, dataset = Run(**options), as_dataset(data)
+    run, dataset = _open("score", data, options)
     classes = np.asarray(fitted.classes_) if _check_fitted(fitted, dataset) else None
     with run.start(dataset, classes is not None, classes) as problem:
         scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
+        scoring = scoring.with_intervals(problem.census, scoring.metrics)
         attrs = run.provenance(problem)
         return score_result(scoring, score_fitted(problem, fitted, scoring), attrs)
+
+
+def _open(
+    study: str, data: Any, options: RunOptions, *, needs_target: bool = True
+) -> tuple[Run, Dataset]:
+    run = Run(**options)
+    run.refuse_checkpoint(study)
+    return run, as_dataset(data, needs_target=needs_target, client=run.client)
 
 
 def _check_fitted(model: Any, dataset: Dataset) -> bool:

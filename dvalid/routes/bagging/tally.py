@@ -124,7 +124,9 @@ class Tally:
         labels = Block.join(list(source.labelled(span.blocks, LABELS)))
         labels = labels.take(span.skipped + np.arange(span.stop - span.start))
         target = rules.scoring.target
-        truth = Predictions(target, labels.rows, target.encode(labels.y), {}, labels.weights)
+        groups = labels.groups if rules.scoring.parted and not span.side else None
+        observed = target.encode(labels.y)
+        truth = Predictions(target, labels.rows, observed, {}, labels.weights, groups)
         return cls(span, truth, rules.votes(len(labels)))
 
     def after(self, rules: Rules, turns: Sequence[Turn], ballots: Mapping[int, Ballot]) -> Self:

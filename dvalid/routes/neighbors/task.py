@@ -66,7 +66,8 @@ def look_up(task: Task, source: Source, request: Request) -> Found:
         return replace(block, X=_features(task.model, block.X), y=y)
 
     try:
-        queries = Block.join([numeric(block) for block in _queries(search, source, task.queries)])
+        own_groups: list[Block] = []
+        queries = Block.join(list(map(numeric, _queries(search, source, task.queries, own_groups))))
         searched = map(numeric, filter(len, map(search.searched, source.labelled())))
         depth = search.depth(max(voter.k for voter in task.voters))
         with native_threads(1):
@@ -78,9 +79,13 @@ def look_up(task: Task, source: Source, request: Request) -> Found:
     if request.predictions and not task.side:
         found.neighbors = queries.rows, nearest.rows
     queries, by_group = replace(queries, X=None), np.argsort(queries.groups, kind="stable")
+    grouped = Block.join(own_groups)
     for own in map(by_group.take, _runs(len(queries), task.scored_rows)):
-        for scored in search.scored(queries.take(own), nearest.take(own)):
-            _score(found, task, request, *scored)
+        for fold, rows, theirs in search.scored(queries.take(own), nearest.take(own)):
+            groups = None
+            if grouped.groups is not None and request.scoring.parted:
+                groups = grouped.groups[np.searchsorted(grouped.rows, rows.rows)]
+            _score(found, task, request, fold, replace(rows, groups=groups), theirs)
     return found
 
 
@@ -89,7 +94,8 @@ def _score(
 ) -> None:
     scoring = request.scoring
     for voter, made in outputs(task.voters, nearest, scoring.target.n_classes):
-        predictions = Predictions(scoring.target, queries.rows, queries.y, made, queries.weights)
+        truth = scoring.target, queries.rows, queries.y
+        predictions = Predictions(*truth, made, queries.weights, queries.groups)
         key = voter, 0 if request.split.rowwise else fold
         found.states[key] = merge([found.states[key], scoring.summarise(predictions)])
         if request.predictions and not task.side:
@@ -110,13 +116,17 @@ def _features(model: Any, X: Any) -> Any:
     return X
 
 
-def _queries(search: Search, source: Source, wanted: range) -> Iterator[Block]:
-    """The labels tell which blocks hold the wanted queries, and only those have X read."""
+def _queries(search: Search, source: Source, wanted: range, groups: list[Block]) -> Iterator[Block]:
+    """The labels tell which blocks hold the wanted queries, and only those have X read.
+
+    A search puts rows in groups of its own, so the dataset's are added to `groups`.
+    """
     before = 0
     for labels in filter(len, source.labelled(fields=LABELS)):
         count = len(search.queries(labels))
         own = np.arange(max(wanted.start - before, 0), min(wanted.stop - before, count))
         if len(own):
+            groups.append(Block(labels.number, labels.rows, groups=labels.groups))
             yield search.queries(source.read(labels.number).labelled()).take(own)
         if (before := before + count) >= wanted.stop:
             return

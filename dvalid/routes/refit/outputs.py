@@ -32,7 +32,7 @@ def predictions(model: Any, methods: Sequence[str], target: Target, block: Block
             outputs[method] = target.encode(output).reshape(observed.shape)
         else:
             outputs[method] = _aligned(output, method, target.encode(model.classes_), target)
-    return Predictions(target, block.rows, observed, outputs, block.weights)
+    return Predictions(target, block.rows, observed, outputs, block.weights, block.groups)
 
 
 def _aligned(output: Array, method: str, columns: Array, target: Target) -> Array:
