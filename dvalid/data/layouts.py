@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,10 +75,31 @@ def flatten(X: Any, description: dict[str, Any], n_stored: int) -> dict[str, Arr
         ends = X.indptr[1:].astype(np.int64) + n_stored
         indices = X.indices.astype(np.int32 if X.shape[1] < 2**31 else np.int64)
         return {"X_ends": ends, "X_indices": indices, "X_data": X.data}
-    stored: dict[str, list[Array]] = {name: [] for name in description["arrays"]}
-    for column, (_, values) in zip(description["columns"], X.items(), strict=True):
-        stored[column["array"]].append(_flatten_column(values, column))
-    return {name: np.stack(columns, axis=1) for name, columns in stored.items()}
+    columns = description["columns"]
+    if X.shape[1] != len(columns):
+        raise InputError(
+            f"X has {len(columns)} columns in the first rows and {X.shape[1]} later on. Give all "
+            "rows the same columns."
+        )
+    return {
+        name: _flatten_columns(X.iloc[:, own], [columns[i] for i in own], name)
+        for name, own in _positions(description).items()
+    }
+
+
+def _positions(description: dict[str, Any]) -> dict[str, list[int]]:
+    """Return which of a table's columns each array holds."""
+    positions: dict[str, list[int]] = {name: [] for name in description["arrays"]}
+    for i, column in enumerate(description["columns"]):
+        positions[column["array"]].append(i)
+    return positions
+
+
+def _flatten_columns(table: Any, columns: list[dict[str, Any]], array: str) -> Array:
+    if all(array == f"X_{dtype}" for dtype in set(table.dtypes)):
+        return np.ascontiguousarray(table.to_numpy())
+    own = zip(table.items(), columns, strict=True)
+    return np.stack([_flatten_column(values, column) for (_, values), column in own], axis=1)
 
 
 def _flatten_array(X: Array) -> Array:
@@ -96,6 +118,8 @@ def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
     if array == f"X_{values.dtype}":
         return np.asarray(values)
     with suppress(TypeError, ValueError, NotImplementedError):
+        if array == "X_codes" and _has_categories(values.dtype, column):
+            return np.asarray(values.array.codes, np.int32)
         flat = _encode_column(values, array)
         read = flat.astype(object) if flat.dtype == TEXT else flat
         back = _restore_column(pd.Series(read, values.index, read.dtype), column)
@@ -105,6 +129,17 @@ def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
         f"The column {values.name!r} ({values.dtype}) cannot be stored without loss. Give it one "
         "type in all rows: a NumPy number or time, text, or a category of those."
     )
+
+
+def _categories(column: dict[str, Any]) -> Any:
+    return pd.Index(column["categories"], object).astype(column["categories_dtype"])
+
+
+def _has_categories(dtype: Any, column: dict[str, Any]) -> bool:
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.ordered != column["ordered"]:
+        return False
+    stored = _categories(column)
+    return bool(dtype.categories.dtype == stored.dtype and dtype.categories.equals(stored))
 
 
 def _encode_column(values: Any, array: str) -> Array:
@@ -174,28 +209,41 @@ class PackedColumn:
 
     def _read_table(self, start: int, stop: int) -> Any:
         columns = self.description["columns"]
+        positions, names, encoded = self._plan
         parts = [
             pd.DataFrame(
                 (values := array.read(start, stop)),
                 index=pd.RangeIndex(start, stop),
-                columns=[i for i, column in enumerate(columns) if column["array"] == name],
+                columns=positions[name],
                 dtype=values.dtype,
                 copy=False,
             )
             for name, array in self.arrays.items()
         ]
-        table = pd.concat(parts, axis=1).sort_index(axis=1)
-        for i, column in enumerate(columns):
-            if column["array"] != f"X_{column['dtype']}":
-                table[i] = _restore_column(table[i], column)
-        return table.set_axis([column["name"] for column in columns], axis=1)
+        table = pd.concat(parts, axis=1).sort_index(axis=1) if len(parts) > 1 else parts[0]
+        for i in encoded:
+            table[i] = _restore_column(table[i], columns[i])
+        table.columns = names.copy()
+        return table
+
+    @cached_property
+    def _plan(self) -> tuple[dict[str, Ints], Any, list[int]]:
+        """Each array's columns, their names, and those that are not stored as they are.
+
+        A block of a wide table has few rows, so going through its columns would cost the most.
+        """
+        columns = self.description["columns"]
+        return (
+            {name: np.array(own) for name, own in _positions(self.description).items()},
+            pd.Index([column["name"] for column in columns]),
+            [i for i, column in enumerate(columns) if column["array"] != f"X_{column['dtype']}"],
+        )
 
 
 def _restore_column(values: Any, column: dict[str, Any]) -> Any:
     if column["array"] == "X_codes":
-        categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
         return pd.Series(
-            pd.Categorical.from_codes(values, categories, column["ordered"]), values.index
+            pd.Categorical.from_codes(values, _categories(column), column["ordered"]), values.index
         )
     if column["array"] == "X_text":
         values = values.where(values.to_numpy() != _NO_TEXT, np.nan)

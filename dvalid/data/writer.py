@@ -15,7 +15,7 @@ from dvalid.block import LABELS, join
 from dvalid.data.labels import TEXT, label_types
 from dvalid.data.layouts import FORMAT, describe, flatten, plain
 from dvalid.data.source import Source
-from dvalid.data.stores import explained, listing, shown, wait
+from dvalid.data.stores import clear, explained, listing, shown
 from dvalid.errors import InputError, StoreError
 
 _CHUNK_BYTES = 2**22
@@ -29,7 +29,7 @@ def write(
     usual = min(max(1, _CHUNK_BYTES // source.columns["X"].row_bytes), 2**17)
     with _new_group(store) as group:
         features = _write_rows(source, group, min(chunk_rows or usual, source.n_rows))
-        with _writing(store):
+        with writing(store):
             group.attrs["dvalid"] = {
                 "format": FORMAT,
                 "complete": True,
@@ -39,20 +39,26 @@ def write(
             }
 
 
-def _writing(store: Store) -> Any:
+def writing(store: Store) -> Any:
+    """Return a context that explains a failure to write."""
     return explained(f"{shown(store)} cannot be written", "Make room, or choose another place.")
+
+
+def is_taken(store: Store) -> bool:
+    """Return whether anything is at a store's place."""
+    if not isinstance(store, LocalStore):
+        return bool(listing(store, ""))
+    with writing(store):
+        return store.root.exists() and (store.root.is_file() or any(store.root.iterdir()))
 
 
 @contextmanager
 def _new_group(store: Store) -> Iterator[zarr.Group]:
     """Create a group in an empty place, and leave the place as it was if the writing fails."""
-    with _writing(store):
-        if isinstance(store, LocalStore):
-            made = [folder for folder in (store.root, *store.root.parents) if not folder.exists()]
-            taken = not made and (store.root.is_file() or any(store.root.iterdir()))
-        else:
-            made, taken = [], bool(listing(store, ""))
-        if taken:
+    with writing(store):
+        folders = (store.root, *store.root.parents) if isinstance(store, LocalStore) else ()
+        made = [folder for folder in folders if not folder.exists()]
+        if is_taken(store):
             raise StoreError(
                 f"{shown(store)} already exists. Choose another place, or delete it first."
             )
@@ -62,7 +68,7 @@ def _new_group(store: Store) -> Iterator[zarr.Group]:
         yield group
     except BaseException:
         with suppress(Exception):  # What stays is marked incomplete; the first error matters more.
-            wait(store.clear)
+            clear(store)
             for folder in made:
                 folder.rmdir()
         raise
@@ -76,14 +82,14 @@ def _write_rows(source: Source, group: zarr.Group, chunk_rows: int) -> dict[str,
         features = features or describe(block.X)
         parts = flatten(block.X, features, arrays["X_data"].length if "X_data" in arrays else 0)
         parts |= {name: type_.flatten(name, getattr(block, name)) for name, type_ in types.items()}
-        with _writing(group.store):
+        with writing(group.store):
             for name, values in parts.items():
                 if name not in arrays:
                     attributes = types[name].attributes if name in types else {}
                     array = _create(group, name, values, source.n_rows, chunk_rows, attributes)
                     arrays[name] = _Appender(array, values.dtype)
                 arrays[name].append(values)
-    with _writing(group.store):
+    with writing(group.store):
         for appender in arrays.values():
             appender.flush(appender.length)
     return features
