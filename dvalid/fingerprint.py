@@ -73,5 +73,8 @@ def _array_pieces(array: Array) -> Iterator[bytes | memoryview]:
         if part.dtype.kind in "OT":
             part = part.astype(object, copy=False)
             yield infer_dtype(part).encode()  # pandas hashes the number 1 as it does the text "1".
-            part = pd.util.hash_array(part)
+            try:
+                part = pd.util.hash_array(part)
+            except (TypeError, ValueError):  # A cell holds a list, say.
+                part = pd.util.hash_array(np.array(list(map(fingerprint, part)), object))
         yield part.view("u1").data

@@ -1,16 +1,17 @@
 """Take candidates through their folds. Nested and repeated studies are flattened here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dvalid.block import Block
+from dvalid.block import LABELS, Block
 from dvalid.results.held_out import HeldOut
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.choice import Leg, choose
+from dvalid.routes.keeping.ledgers import KeptLedger
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit import route as refit
@@ -34,15 +35,28 @@ class Journey:
         return [leg.route.cost(self.problem, leg.models, self.request) for leg in self.legs]
 
 
-def travel(journeys: Sequence[Journey]) -> list[Ledger]:
+def travel(
+    journeys: Sequence[Journey], show: Callable[[list[Ledger]], Any] | None = None
+) -> list[Ledger]:
     """Return the ledger of each journey. All are on views of one dataset.
 
     A route that spreads a study over blocks or trees takes one journey at a time. The refits of
     all the journeys run together, so that they fill a cluster.
+
+    With a checkpoint, only what it lacks is run. `show` makes a partial result of the ledgers.
     """
     for journey in journeys:
         _refuse(journey.costs())
     ledgers = [_open_ledger(journey) for journey in journeys]
+    kept = [ledger for ledger in ledgers if isinstance(ledger, KeptLedger)]
+    showing = journeys[0].problem.showing
+    with showing(lambda: show([own.so_far() for own in kept])) if show else nullcontext():
+        book(journeys, ledgers)
+    return ledgers
+
+
+def book(journeys: Sequence[Journey], ledgers: Sequence[Ledger]) -> None:
+    """Run journeys whose costs have been accepted, and enter their outcomes in given ledgers."""
     progress, errands = journeys[0].problem.engine.progress, []
     is_many = sum(any(leg.route is not refit for leg in j.legs) for j in journeys) > 1
     with progress.counting(len(journeys), "sweep") if is_many else nullcontext(int) as advance:
@@ -52,19 +66,19 @@ def travel(journeys: Sequence[Journey]) -> list[Ledger]:
             advance(1)
     if errands:
         refit.run_together(errands)
-    return ledgers
 
 
 def _run_all_but_refits(journey: Journey, ledger: Ledger) -> dict[int, Any]:
     """Return the candidates that are left to be refitted."""
     left: dict[int, Any] = {}
     for leg in journey.legs:
+        due, models = ledger.due(leg) if isinstance(ledger, KeptLedger) else (leg.models, {})
         if leg.route is refit:
-            left |= leg.models
+            left |= due
             continue
-        ledger.routes[list(leg.models)] = leg.route.NAME
-        handed_back = leg.route.run(journey.problem, leg.models, ledger)
-        if models := {number: leg.models[number] for number in handed_back}:
+        ledger.routes[list(due)] = leg.route.NAME
+        handed_back = leg.route.run(journey.problem, due, ledger) if due else []
+        if models := models | {number: due[number] for number in handed_back}:
             _refuse([refit.cost(journey.problem, models, journey.request)])
             left |= models
     ledger.routes[list(left)] = refit.NAME
@@ -78,15 +92,22 @@ def _refuse(costs: list[Cost]) -> None:
 
 
 def _open_ledger(journey: Journey) -> Ledger:
-    problem, request, n_candidates = journey.problem, journey.request, len(journey.models)
-    if not request.predictions:
-        return Ledger(request, n_candidates, None)
-    n_repeats = request.split.folds[-1].repeat + 1
-    held_out = HeldOut(problem.target, problem.census, n_candidates, n_repeats)
+    problem, request = journey.problem, journey.request
+    held_out = _open_held_out(journey) if request.predictions else None
+    if problem.checkpoint is None:
+        return Ledger(request, len(journey.models), held_out)
+    ledger = KeptLedger(problem, problem.checkpoint, journey.legs, request, held_out)
+    ledger.restore()
+    return ledger
+
+
+def _open_held_out(journey: Journey) -> HeldOut:
+    problem = journey.problem
+    held_out = HeldOut(problem.target, problem.census, len(journey.models), journey.request.split)
     starts = problem.census.starts
 
     def observe(block: Block) -> None:
-        held_out.observe(starts[block.number], block.rows, block.y)
+        held_out.observe(starts[block.number], block)
 
-    problem.data.visit(observe, ("y",))
-    return Ledger(request, n_candidates, held_out)
+    problem.data.visit(observe, LABELS)
+    return held_out

@@ -1,15 +1,19 @@
 """What every route starts from."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from dvalid.arrays import Array, Floats
+from dvalid.data.copies import group_by_row, is_grouped_by_row
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Engine
-from dvalid.splits.folds import Selection
+from dvalid.engine.checkpoint.keeper import Checkpoint
+from dvalid.splits.folds import Selection, has_copies
 from dvalid.target import Census, Target
 
 
@@ -22,6 +26,7 @@ class Problem:
     target: Target
     seed: int = 0  # The study's.
     shortcuts: bool = True  # Whether routes may stand in for scikit-learn's own fits.
+    checkpoint: Checkpoint | None = None
 
     @classmethod
     def of(
@@ -39,9 +44,14 @@ class Problem:
 
     def within(self, selection: Selection) -> Self:
         """Return the problem that some of the rows pose on their own, as to a fit on them."""
-        data = self.data.select(selection)
-        census = Census.take(data.scan, bool(self.target.n_classes))
+        data = self.data.derive(group_by_row) if has_copies(selection) else self.data
+        data = data.select(selection)
+        census = Census.take(data.scan, bool(self.target.n_classes), is_grouped_by_row(data.source))
         return replace(self, data=data, census=census, target=census.target())
+
+    def showing(self, so_far: Callable[[], Any]) -> AbstractContextManager[None]:
+        """Keep a partial result in the checkpoint, if there is one, while some work lasts."""
+        return self.checkpoint.showing(so_far) if self.checkpoint else nullcontext()
 
     @property
     def engine(self) -> Engine:
@@ -82,8 +92,7 @@ class Problem:
     @property
     def n_units(self) -> int:
         """How many groups there are, or else rows."""
-        groups = self.census.group_sizes
-        return self.census.n_rows if groups is None else len(groups)
+        return self.census.n_units
 
     @property
     def default(self) -> Floats:

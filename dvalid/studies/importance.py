@@ -1,14 +1,19 @@
 """Permutation importance on out-of-bag rows."""
 
-from itertools import chain
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
+from dvalid.arrays import Floats
 from dvalid.data.dataset import as_dataset
 from dvalid.results.importance import importance_result
 from dvalid.routes.bagging.bagged import Bagged
+from dvalid.routes.bagging.forests import batches
+from dvalid.routes.bagging.stock import Stock
+from dvalid.routes.problem import Problem
 from dvalid.studies.run import Run, RunOptions
 
 
@@ -39,15 +44,39 @@ def oob_importance(model: Any, data: Any, **options: Unpack[RunOptions]) -> xr.D
     >>> oob_importance(dv.ForestClassifier(), iris).importance.idxmax().item()[:5]
     'petal'
     """
-    run, dataset = Run(**options), as_dataset(data)
-    bagged = Bagged.of(model, run.random_state)
+    run = Run(**options)
+    dataset = as_dataset(data, client=run.client)
+    bagged, names = Bagged.of(model, run.random_state), dataset.feature_names
     with run.start(dataset, bagged.classifies) as problem:
-        attrs = run.provenance(problem) | bagged.attrs
-        ensemble, rises = bagged.ensemble(problem, None), []
-        problem.engine.progress.start(bagged.n_trees, "tree")
-        # Waves keep a fitted forest from being sent all at once.
-        size = 16 * problem.engine.threads
-        for first in range(0, bagged.n_trees, size):
-            trees = range(bagged.n_trees)[first : first + size]
-            rises += problem.engine.gather(ensemble.permuting(trees, run.random_state))
-    return importance_result(np.array(list(chain(*rises))), dataset.feature_names, attrs)
+        attrs = run.provenance(problem, model) | bagged.attrs
+        delta = np.full((bagged.n_trees, problem.n_features), np.nan)
+        with problem.showing(lambda: importance_result(delta.copy(), names, attrs)):
+            _fill(delta, problem, bagged)
+    return run.keep(importance_result(delta, names, attrs))
+
+
+def _fill(delta: Floats, problem: Problem, bagged: Bagged) -> None:
+    """Enter each tree's rises in error, which are also all that a checkpoint keeps of it."""
+    engine, checkpoint, missing = problem.engine, problem.checkpoint, []
+    stock = checkpoint and Stock.of(checkpoint, bagged, problem.source, "rises", problem.seed)
+    for tree in range(bagged.n_trees):
+        if stock and (rises := stock.get(tree)) is not None:
+            delta[tree] = rises
+        else:
+            missing.append(tree)
+    if not missing:
+        return
+
+    def receive(jobs: list[Sequence[int]], position: int, result: list[Floats]) -> None:
+        for tree, rises in zip(jobs[position], result, strict=True):
+            delta[tree] = rises
+            if stock:
+                stock.put(tree, rises)
+
+    ensemble = bagged.ensemble(problem, None)
+    engine.progress.start(len(missing), "tree")
+    size = 16 * engine.threads  # Waves keep a fitted forest from being sent all at once.
+    for first in range(0, len(missing), size):
+        trees = missing[first : first + size]
+        jobs = ensemble.permuting(trees, problem.seed)
+        engine.run(jobs, partial(receive, batches(problem, trees)))

@@ -12,6 +12,7 @@ from dvalid.errors import InputError, one_of
 from dvalid.fingerprint import fingerprint
 from dvalid.randomness import random_key, share_of
 from dvalid.results.layouts import sweep_result
+from dvalid.results.ledger import Ledger
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.problem import Problem
 from dvalid.routes.schemes import as_splitter, described, request_for
@@ -62,19 +63,24 @@ def learning_curve(
     run, wanted = Run(**options), _checked(sizes)
     one_of("train_score", train_score, True, False)
     field, splitter = Field.of(model, None, run.random_state), as_splitter(cv, run.random_state)
+
+    def result(ledgers: list[Ledger]) -> xr.Dataset:
+        curve = _stacked([sweep_result(own, field.candidates, attrs) for own in ledgers], [*splits])
+        is_named = isinstance(model, Mapping)
+        return curve if is_named else curve.isel(candidate=0).drop_vars("candidate")
+
     with run.start(as_dataset(data, client=run.client), field.classifies) as problem:
         request = request_for(problem, splitter, metrics, train_score)
         splits = _sampled(problem, request.split, wanted)
         attrs = run.provenance(problem, model)
         attrs |= {"split_fingerprint": request.split.fingerprint, "cv": described(splitter)}
         ledgers = travel(
-            [Journey(problem, field.models, replace(request, split=s)) for s in splits.values()]
+            [Journey(problem, field.models, replace(request, split=s)) for s in splits.values()],
+            result,
         )
     if all((ledger.failure != "").all() for ledger in ledgers):
         ledgers[-1].raise_if_all_failed()
-    results = [sweep_result(ledger, field.candidates, attrs) for ledger in ledgers]
-    curve = _stacked(results, list(splits))
-    return curve if isinstance(model, Mapping) else curve.isel(candidate=0).drop_vars("candidate")
+    return run.keep(result(ledgers))
 
 
 def _checked(sizes: Any) -> list[float]:

@@ -1,6 +1,7 @@
 """Out-of-bag error."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from numbers import Real
 from typing import Any, Unpack
@@ -16,6 +17,8 @@ from dvalid.results.layouts import MODES, oob_cube
 from dvalid.routes.bagging.bagged import Bagged
 from dvalid.routes.bagging.counting import count
 from dvalid.routes.bagging.election import Election
+from dvalid.routes.bagging.kept import kept
+from dvalid.routes.bagging.stock import Stock
 from dvalid.routes.bagging.tally import Moment, Report, Rules, Turn
 from dvalid.studies.run import Run, RunOptions
 
@@ -52,7 +55,8 @@ def oob_error(
         A row that is out of bag for no tree gets the weighted mean of y, or the weighted class
         shares; or it is left out.
     **options
-        `client`, `memory_limit`, `random_state`, `shortcuts` and `progress`; see docs/running.md.
+        `client`, `checkpoint`, `memory_limit`, `random_state`, `shortcuts` and `progress`; see
+        docs/running.md.
 
     Returns
     -------
@@ -73,18 +77,34 @@ def oob_error(
     bagged = Bagged.of(model, run.random_state)
     numbers = _numbers(trees, bagged.n_trees)
     turns = _turns(numbers, _weights(tree_weights, len(numbers), mode), mode)
-    with run.start(as_dataset(data), bagged.classifies) as problem:
+    with run.start(as_dataset(data, client=run.client), bagged.classifies) as problem:
         scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=False)
         needs_shares = "predict_proba" in scoring.methods(model)
         rules = Rules(scoring, problem.default, needs_shares, in_bag == "skip")
-        attrs = run.provenance(problem) | bagged.attrs | {"in_bag": in_bag}
+        attrs = run.provenance(problem, model) | bagged.attrs | {"in_bag": in_bag}
         sides = [(problem.data, problem.census.starts)]
         problem.engine.progress.start(len(numbers), "tree")
-        waves = count(Election(bagged.ensemble(problem, scoring), sides, turns, rules), _finish)
-    table = _by_mode(dict(chain(*waves)), numbers)
-    attrs["ranking_error_bound"], table = float(np.nanmax(table[..., -1])), table[..., :-1]
-    coverage = np.minimum(table[..., -1] / problem.census.weight, 1)
-    cube = oob_cube(scoring, numbers, table[..., :-1], coverage, attrs)
+        stock = Stock.for_votes(problem.checkpoint, bagged, problem.source)
+        ensemble, scores = kept(bagged.ensemble(problem, scoring), stock), dict[Moment, Floats]()
+        cube = partial(_cube, scoring, numbers, mode, problem.census.weight, attrs)
+        with problem.showing(lambda: cube(scores.copy())):
+            election = Election(ensemble, sides, turns, rules, watch=scores.update)
+            waves = count(election, _finish)
+    return run.keep(cube(dict(chain(*waves))))
+
+
+def _cube(
+    scoring: Scoring,
+    numbers: list[int],
+    mode: str | None,
+    weight: float,
+    attrs: dict[str, Any],
+    scores: dict[Moment, Floats],
+) -> xr.DataArray:
+    table = _by_mode(scores, numbers, len(scoring.metrics) + 2)
+    attrs = attrs | {"ranking_error_bound": float(np.nanmax(table[..., -1], initial=0.0))}
+    coverage = np.minimum(table[..., -2] / weight, 1)
+    cube = oob_cube(scoring, numbers, table[..., :-2], coverage, attrs)
     if mode == "ensemble":
         return cube.sel(mode=mode).isel(tree=-1).drop_vars("tree")
     return cube.sel(mode=mode) if mode else cube
@@ -144,8 +164,8 @@ def _finish(rules: Rules, report: Report) -> list[tuple[Moment, Floats]]:
     ]
 
 
-def _by_mode(scores: dict[Moment, Floats], numbers: list[int]) -> Floats:
-    unasked = np.full_like(next(iter(scores.values())), np.nan)
+def _by_mode(scores: dict[Moment, Floats], numbers: list[int], width: int) -> Floats:
+    unasked = np.full(width, np.nan)
     cumulative, individual = (
         [scores.get(Moment(tree, alone, 0), unasked) for tree in numbers] for alone in (False, True)
     )

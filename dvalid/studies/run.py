@@ -1,27 +1,32 @@
 """The options that every study takes, and what its result records about it."""
 
 import json
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypedDict, TypeVar
 
 from dvalid.arrays import Array
 from dvalid.data.dataset import Dataset
 from dvalid.engine.budget import as_bytes
+from dvalid.engine.checkpoint.folder import Folder
+from dvalid.engine.checkpoint.keeper import Checkpoint
+from dvalid.engine.checkpoint.modules import versions
 from dvalid.engine.start import start_engine
-from dvalid.errors import one_of, whole_number
+from dvalid.errors import InputError, one_of, whole_number
 from dvalid.results.layouts import SCHEMA
+from dvalid.results.saved import Showcase
 from dvalid.routes.problem import Problem
 
-_PACKAGES = ("dvalid", "dask", "numpy", "pandas", "scipy", "sklearn", "xarray", "zarr")
+_Result = TypeVar("_Result")
 
 
 class RunOptions(TypedDict, total=False):
     """The keyword arguments of every study; see `Run`."""
 
     client: Any
+    checkpoint: Any
     memory_limit: int | str | None
     random_state: int
     shortcuts: bool
@@ -36,6 +41,8 @@ class Run:
     ----------
     client : distributed.Client, optional
         By default the current client, else this machine's cores.
+    checkpoint : path or URL, optional
+        A folder that keeps finished work, from which the same call resumes.
     memory_limit : int or str, optional
         Bytes per worker, such as "2GB". By default the workers' own, or this machine's.
     random_state : int
@@ -47,6 +54,7 @@ class Run:
     """
 
     client: Any = None
+    checkpoint: Any = field(default=None, repr=False)  # A URL may hold a password.
     memory_limit: int | str | None = None
     random_state: int = 0
     shortcuts: bool = True
@@ -57,25 +65,55 @@ class Run:
         as_bytes(self.memory_limit)
         one_of("shortcuts", self.shortcuts, True, False)
 
+    @cached_property
+    def _folder(self) -> Folder | None:
+        return None if self.checkpoint is None else Folder.at(self.checkpoint)
+
     @contextmanager
     def start(
         self, data: Dataset, classifies: bool | None, classes: Array | None = None
     ) -> Iterator[Problem]:
         """Put a dataset on the engine, for as long as the study lasts."""
+        if folder := self._folder:
+            folder.mark()
         with start_engine(self.client, self.progress, as_bytes(self.memory_limit)) as engine:
             problem = Problem.of(engine, data.source, classifies, data.pos_label, classes)
-            yield replace(problem, seed=int(self.random_state), shortcuts=self.shortcuts)
+            problem = replace(problem, seed=int(self.random_state), shortcuts=self.shortcuts)
+            if folder is None:
+                yield problem
+                return
+            with Checkpoint(folder, problem.source, Showcase(folder).partial) as checkpoint:
+                yield replace(problem, checkpoint=checkpoint)
 
-    def provenance(self, problem: Problem) -> dict[str, Any]:
+    def keep(self, result: _Result) -> _Result:
+        """Return a study's finished result, having saved it in the checkpoint if there is one."""
+        if self._folder:
+            Showcase(self._folder).finished(result)
+        return result
+
+    def refuse_checkpoint(self, call: str) -> None:
+        """Refuse a checkpoint on behalf of a call that has no finished parts to keep."""
+        if self.checkpoint is not None:
+            raise InputError(
+                f"{call} takes no checkpoint: only studies, such as sweep and oob_error, keep "
+                "their work. Leave checkpoint= out."
+            )
+
+    def provenance(self, problem: Problem, model: Any = None) -> dict[str, Any]:
         """Return a result's attributes, as the numbers and text that any format can store."""
-        source = problem.source
-        versions = {name: sys.modules[name].__version__ for name in _PACKAGES}
-        return {
+        source, checkpoint = problem.source, problem.checkpoint
+        attrs = {
             "schema_version": SCHEMA,
             "random_state": int(self.random_state),
-            "data_fingerprint": source.fingerprint(),
+            "data_fingerprint": checkpoint.data_key(source) if checkpoint else source.fingerprint(),
             "n_rows": problem.census.n_rows,
             "n_unlabelled": source.n_rows - problem.census.n_rows,
             "n_filled_chunks": sum(column.n_filled for column in source.columns.values()),
-            "versions": json.dumps(versions),
+            "versions": json.dumps(versions()),
         }
+        if (target := problem.target).classes is not None and target.n_classes == 2:
+            attrs["pos_label"] = str(target.classes[target.positive])
+        if model is not None:
+            names = map(str, model) if isinstance(model, Mapping) else [type(model).__name__]
+            attrs["estimator"] = ", ".join(names)
+        return attrs

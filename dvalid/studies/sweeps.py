@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
@@ -12,8 +12,10 @@ from dvalid.data.dataset import as_dataset
 from dvalid.engine.budget import RESERVE
 from dvalid.errors import InputError, one_of
 from dvalid.results.layouts import sweep_result
+from dvalid.results.ledger import Ledger
 from dvalid.results.plan import Plan
 from dvalid.routes.journeys import Journey, travel
+from dvalid.routes.optimism import estimates_632, inside_tests
 from dvalid.routes.schemes import as_splitter, described, request_for
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
@@ -48,7 +50,8 @@ def sweep(
     predictions : bool
         Also keep the held-out predictions.
     **options
-        `client`, `memory_limit`, `random_state`, `shortcuts` and `progress`; see docs/running.md.
+        `client`, `checkpoint`, `memory_limit`, `random_state`, `shortcuts` and `progress`; see
+        docs/running.md.
 
     Returns
     -------
@@ -64,14 +67,7 @@ def sweep(
     >>> sweep(KNeighborsClassifier(), iris, grid={"n_neighbors": [1, 5]}).fold_score.shape
     (2, 5, 6)
     """
-    run = Run(**options)
-    field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
-    with _set_up(run, field, data, splitter, metrics, train_score, predictions) as journey:
-        attrs = run.provenance(journey.problem)
-        attrs |= {"split_fingerprint": journey.request.split.fingerprint, "cv": described(splitter)}
-        (ledger,) = travel([journey])
-    ledger.raise_if_all_failed()
-    return sweep_result(ledger, field.candidates, attrs)
+    return _sweep(Run(**options), model, data, grid, cv, (metrics, train_score, predictions))
 
 
 def plan(
@@ -87,7 +83,7 @@ def plan(
 ) -> Plan:
     """Return what `sweep` would do with the same arguments: routes, tasks, passes and memory.
 
-    Only the labels are read, and nothing is fitted.
+    Only the labels are read, and nothing is fitted. A `checkpoint` is left alone.
 
     Examples
     --------
@@ -96,7 +92,7 @@ def plan(
     >>> plan(SVC(), load_iris(return_X_y=True)).routes.tasks.to_dict()
     {'refit': 5}
     """
-    run = Run(**options)
+    run = replace(Run(**options), checkpoint=None)
     field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
     with _set_up(run, field, data, splitter, metrics, train_score, predictions) as journey:
         legs, costs, budget = journey.legs, journey.costs(), journey.problem.engine.budget
@@ -136,8 +132,34 @@ def cross_validate(
     """
     if isinstance(model, Mapping):
         raise InputError("cross_validate takes one model. Pass a dict of models to sweep.")
-    study = partial(sweep, cv=cv, metrics=metrics, train_score=train_score, predictions=predictions)
-    return study(model, data, grid=None, **options).isel(candidate=0).drop_vars("candidate")
+    asked = metrics, train_score, predictions
+    return _sweep(Run(**options), model, data, None, cv, asked, alone=True)
+
+
+def _sweep(
+    run: Run,
+    model: Any,
+    data: Any,
+    grid: Any,
+    cv: Any,
+    asked: tuple[Any, bool, bool],
+    *,
+    alone: bool = False,
+) -> xr.Dataset:
+    field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
+
+    def result(ledgers: list[Ledger]) -> xr.Dataset:
+        whole = sweep_result(ledgers[0], field.candidates, attrs)
+        if estimates := estimates_632(*ledgers):
+            whole.update(estimates)
+        return whole.isel(candidate=0).drop_vars("candidate") if alone else whole
+
+    with _set_up(run, field, data, splitter, *asked) as journey:
+        attrs = run.provenance(journey.problem, model)
+        attrs |= {"split_fingerprint": journey.request.split.fingerprint, "cv": described(splitter)}
+        ledgers = travel([journey, *inside_tests(journey)], result)
+    ledgers[0].raise_if_all_failed()
+    return run.keep(result(ledgers))
 
 
 @contextmanager
@@ -152,6 +174,6 @@ def _set_up(
 ) -> Iterator[Journey]:
     one_of("train_score", train_score, True, False)
     one_of("predictions", predictions, True, False)
-    with run.start(as_dataset(data), field.classifies) as problem:
+    with run.start(as_dataset(data, client=run.client), field.classifies) as problem:
         request = request_for(problem, splitter, metrics, train_score, predictions)
         yield Journey(problem, field.models, request)

@@ -60,6 +60,11 @@ class Bagged:
         return bool(is_classifier(self.model))
 
     @property
+    def is_fitted(self) -> bool:
+        """Whether its trees are already grown."""
+        return bool(self.model.grown()) if self.recipe else hasattr(self.model, "estimators_")
+
+    @property
     def attrs(self) -> dict[str, int]:
         """Its seed, for a result, if it is known."""
         seed = self.recipe.seed if self.recipe else self.model.random_state

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from dvalid.engine.scratch import Scratch
 from dvalid.randomness import random_key
 from dvalid.routes.bagging.footprint import Footprint
 from dvalid.routes.problem import Problem
-from dvalid.splits.units import group_numbers
+from dvalid.splits.units import Numbering
 from dvalid.target import Target
 from dvalid.trees.bins import Bins, Survey, sample_share
 from dvalid.trees.table import Table
@@ -52,13 +52,13 @@ class Binner:
     bins: Bins
     target: Target | None = None
     exponent: int = 0  # Scaling weights by a power of two changes no tree.
-    groups: Any = None
+    groups: Numbering | None = None
 
     @classmethod
     def of(cls, problem: Problem, bins: Bins) -> Self:
         """Prepare to bin the rows that trees learn from."""
         census = problem.census
-        groups = None if census.group_sizes is None else census.group_sizes.index
+        groups = Numbering.of(census) if census.is_grouped else None
         return cls(bins, problem.target, int(np.frexp(census.heaviest)[1]), groups)
 
     def table(self, block: Block) -> Table:
@@ -71,7 +71,7 @@ class Binner:
             codes,
             np.ascontiguousarray(observed[:, None] if observed.ndim == 1 else observed, float),
             None if block.weights is None else np.ldexp(block.weights, -self.exponent),
-            None if self.groups is None else group_numbers(self.groups, block),
+            None if self.groups is None else self.groups(block),
         )
 
 

@@ -32,7 +32,7 @@ def refusing(model: Any) -> Iterator[None]:
 
 def check_bags(model: Any, problem: Problem) -> None:
     """Refuse bags that cut groups, or that hold every row."""
-    if problem.census.group_sizes is not None:
+    if problem.census.is_grouped:
         raise InputError(
             f"The data has groups, and {type(model).__name__} draws single rows, so a group would "
             f"be in and out of the same bag. {OURS}, or cross_validate."

@@ -16,13 +16,13 @@ from dvalid.routes.bagging.election import Cast, Election, wrapped
 from dvalid.routes.bagging.tally import Report, Rules, Span, Tally, Turn
 from dvalid.trees.votes import BLANK, Ballot
 
-_RESTARTS = 3
+_RESTARTS = 3  # Beyond one for each worker.
 
 
 def count(election: Election, finish: Callable[[Rules, Report], Any]) -> list[Any]:
     """Return what `finish` makes, on a worker, of each wave's report."""
     way = _OnDisk if election.ensemble.footprint.spills else _InMemory
-    for _ in range(_RESTARTS):
+    for _ in range(_RESTARTS + len(set(election.engine.places))):
         try:
             return election.hold(way(election).count, finish)
         except WorkerLostError:  # Its tallies held a part of every tree so far.

@@ -45,6 +45,7 @@ class Election:
     turns: Sequence[Turn]
     rules: Rules
     keep: Callable[[int, Predictions], None] | None = None  # Takes a tree's number too.
+    watch: Callable[[Any], object] = id  # Is shown what each wave gives, as it comes.
 
     @property
     def engine(self) -> Engine:
@@ -74,6 +75,8 @@ class Election:
             report = count(self.turns[first : first + size])
             # Waiting for the wave before this one bounds memory and leaves no worker idle.
             finished += self.engine.gather(pending)
+            if finished:
+                self.watch(finished[-1])
             pending = [Job("finish", finish, (self.shared_rules, report))]
         return finished + self.engine.gather(pending)
 

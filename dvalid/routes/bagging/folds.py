@@ -19,6 +19,8 @@ from dvalid.routes.bagging.counting import count
 from dvalid.routes.bagging.election import Election, Ensemble
 from dvalid.routes.bagging.footprint import Footprint, Load
 from dvalid.routes.bagging.forests import Binned, Nursery
+from dvalid.routes.bagging.kept import kept
+from dvalid.routes.bagging.stock import Stock
 from dvalid.routes.bagging.tally import Moment, Report, Rules, Score, Turn
 from dvalid.routes.problem import Problem
 
@@ -29,6 +31,7 @@ class Family:
 
     largest: Bagged
     sizes: dict[int, int]  # By candidate.
+    stock: Stock | None = None  # Its trees on one fold.
 
     def footprint(self, problem: Problem, request: Request, sizes: tuple[int, int]) -> Footprint:
         """Project its memory on a fold with so many training and test rows."""
@@ -83,9 +86,8 @@ class Trial:
             for candidate in (own for own, size in family.sizes.items() if size - 1 == tree):
                 self._keep(candidate, predictions)
 
-        election = Election(
-            self._ensemble(family), sides, turns, rules, keep if request.predictions else None
-        )
+        ensemble = kept(self._ensemble(family), family.stock)
+        election = Election(ensemble, sides, turns, rules, keep if request.predictions else None)
         return dict(chain(*count(election, _scores)))
 
     def _ensemble(self, family: Family) -> Ensemble:

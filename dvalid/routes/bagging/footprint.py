@@ -133,6 +133,12 @@ class _RowBytes:
         return 60 + 2 * self.tree  # The tree is copied out of its workspace.
 
 
+def tree_bytes(problem: Problem, recipe: Recipe) -> int:
+    """Return about how large one tree is, at most."""
+    n_drawn = problem.census.n_rows * recipe.share_drawn(problem.n_units)
+    return math.ceil(n_drawn * _RowBytes.of(problem, recipe).tree)
+
+
 def _tally_bytes(problem: Problem) -> int:
     return 100 + 56 * len(problem.default)
 

@@ -22,7 +22,7 @@ from dvalid.trees.forest import Forest
 from dvalid.trees.recipe import Recipe
 from dvalid.trees.table import identity
 
-_BATCH_ROWS = 50_000  # Smaller trees share a job, since a task costs about as much as they do.
+BATCH_ROWS = 50_000  # Smaller trees share a job, since a task costs about as much as they do.
 
 
 @runtime_checkable
@@ -106,9 +106,23 @@ class Nursery:
 
     def casting(self, trees: Sequence[int]) -> list[Job]:
         """Return jobs whose functions give the `Cast` of some trees."""
-        rows, tested = self.binned.rows, self.binned.tested
-        sides = [rows if tested is None else tested, rows][: 1 + self.train_score]
-        return self._jobs(trees, partial(_call, "cast", tested is None), sides)
+        return self._jobs(trees, partial(_call, "cast", self.binned.tested is None), self._sides)
+
+    def growing(self, trees: Sequence[int]) -> list[Job]:
+        """Return jobs that give some trees, by number."""
+        return self._jobs(trees, partial(_call, "numbered", None))
+
+    def stowing(self, trees: Sequence[int]) -> list[Job]:
+        """Return, for each tree, a job that leaves it `Stowed` on its worker."""
+        work = partial(_call, "stow", self.binned.problem.engine.scratch)
+        inputs = (self._shared, self.binned.rows)
+        return [Job("tree", partial(work, n), inputs, 1, self.footprint.claim) for n in trees]
+
+    def voting(self, trees: Sequence[int], given: Handle) -> Job:
+        """Return a job whose function gives the `Cast` of trees that are already grown."""
+        work = partial(_call, "cast", self.binned.tested is None, trees)
+        inputs = (self._shared, self.binned.rows, self._sides, given)
+        return Job("votes", work, inputs, memory=self.footprint.claim)
 
     def permuting(self, trees: Sequence[int], seed: int) -> list[Job]:
         """Return jobs that list, tree by tree, how permuting each feature raises the error."""
@@ -135,6 +149,11 @@ class Nursery:
             grower.first,
         )
 
+    @property
+    def _sides(self) -> list[Handle]:
+        rows, tested = self.binned.rows, self.binned.tested
+        return [rows if tested is None else tested, rows][: 1 + self.train_score]
+
     @cached_property
     def _shared(self) -> Handle:
         return self.binned.problem.engine.share(self.grower)
@@ -148,14 +167,14 @@ class Nursery:
         return jobs
 
 
-def _call(method: str, argument: Any, trees: Sequence[int], grower: Grower, *inputs: Any) -> Any:
+def _call(method: str, argument: Any, trees: Any, grower: Grower, *inputs: Any) -> Any:
     return getattr(grower, method)(trees, argument, *inputs)
 
 
 def batches(problem: Problem, trees: Sequence[int]) -> list[Sequence[int]]:
     """Return the trees of each job."""
     shared_out = len(trees) // (2 * problem.engine.threads)
-    size = max(1, min(_BATCH_ROWS // problem.census.n_rows, shared_out))
+    size = max(1, min(BATCH_ROWS // problem.census.n_rows, shared_out))
     return [trees[first : first + size] for first in range(0, len(trees), size)]
 
 

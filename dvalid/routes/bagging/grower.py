@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dvalid.arrays import Array, Floats
+from dvalid.bag import Bag
 from dvalid.disk import Columns, Pile
 from dvalid.engine.budget import Budget
 from dvalid.engine.scratch import Scratch
 from dvalid.randomness import random_key
 from dvalid.routes.bagging.election import Cast
 from dvalid.routes.bagging.footprint import Footprint
-from dvalid.trees.bag import Bag
+from dvalid.routes.bagging.stowed import Stowed
 from dvalid.trees.grow import grow
 from dvalid.trees.growth import Bud, Growth, Sample
 from dvalid.trees.paged import PagedTree
@@ -43,17 +44,25 @@ class Grower:
         """Return trees in memory, refusing as soon as a forest of them is seen not to fit."""
         return [graft(list(self._within(budget, self._pieces(tree, rows)))) for tree in trees]
 
+    def numbered(self, trees: Sequence[int], _: None, rows: Rows) -> dict[int, Tree]:
+        """Return trees that fit in memory, by number."""
+        return {tree: graft(list(self._pieces(tree, rows))) for tree in trees}
+
+    def stow(self, tree: int, scratch: Scratch, rows: Rows) -> Stowed:
+        """Grow a tree onto this worker's disk."""
+        return Stowed.of(scratch, self._pieces(tree, rows), self.footprint.page_bytes)
+
     def cast(
         self,
         trees: Sequence[int],
         oob: bool,
         rows: Rows,
         sides: list[Rows],
-        given: Sequence[Tree] = (),
+        given: Sequence[Tree | Stowed] = (),
     ) -> Cast:
         """Vote on each side; with `oob`, the first is the rows that a tree did not draw."""
         for i, number in enumerate(trees):
-            tree = given[i] if given else self._tree(number, rows)
+            tree = self._unpacked(given[i]) if given else self._tree(number, rows)
             for side, own in enumerate(sides):
                 yield number, side, BLANK  # A tree that drew every row has no other ballot.
                 for ballot in cast(tree, own, self._bag(number) if oob and not side else None):
@@ -97,6 +106,11 @@ class Grower:
     def _tree(self, number: int, rows: Rows) -> Tree | PagedTree:
         pieces, workshop = self._pieces(number, rows), self._workshop()
         return PagedTree(pieces, workshop) if workshop else next(pieces).tree
+
+    def _unpacked(self, tree: Tree | Stowed) -> Tree | PagedTree:
+        if isinstance(tree, Tree):
+            return tree
+        return PagedTree(tree.pieces(), self._workshop())  # type: ignore[arg-type]
 
     def _kept(self, batches: Iterable[Columns]) -> Iterable[Columns]:
         if not (workshop := self._workshop()):

@@ -19,8 +19,10 @@ from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.bagging.bagged import Bagged, is_forest, require_bags
 from dvalid.routes.bagging.folds import Family, Trial
-from dvalid.routes.bagging.footprint import Footprint
+from dvalid.routes.bagging.footprint import Footprint, tree_bytes
 from dvalid.routes.bagging.forests import batches, fit_forest
+from dvalid.routes.bagging.stock import Stock
+from dvalid.routes.keeping.remainder import unbooked
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.target import Census, Target
@@ -30,6 +32,7 @@ HOW = "each tree is a task; candidates share a fold's bins, and small forests th
 IS_SHORTCUT = False
 
 _SMALL_ROWS = 10_000  # Up to here a whole fold is one task, since its steps are too short to send.
+_CRATE_BYTES = 2**25  # Of the trees that such a task may take from a checkpoint, or bring to it.
 
 
 def declines(model: Any, problem: Problem, request: Request | None) -> str | None:
@@ -57,7 +60,7 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
             family.largest.check_leaves_out(problem)
     except InputError as error:
         refusal = error
-    if _is_small(problem, request, footprints):
+    if _is_small(problem, request, families, footprints):
         n_jobs = len(families) * n_folds
         return Cost(n_jobs, 3 * n_jobs, memory * engine.budget.threads, refusal=refusal)
     n_trees = sum(len(batches(problem, range(family.largest.n_trees))) for family in families)
@@ -78,7 +81,7 @@ def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
             ledger.add(Outcome.failed(request, candidate, fold, 0.0, errors[candidate]))
     engine.progress.start(len(folds) * sum(own.largest.n_trees for own in families), "tree")
     footprints = _footprints(problem, families, request)
-    if _is_small(problem, request, footprints):
+    if _is_small(problem, request, families, footprints):
         _run_folds_whole(problem, families, ledger, max(own.memory for own in footprints))
         return []
 
@@ -86,9 +89,8 @@ def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
         ledger.held_out.add(candidate, repeat, predictions)  # type: ignore[union-attr]
 
     for number, own in enumerate(folds):
-        for outcome in Trial(problem, request, number, partial(keep, own.repeat)).outcomes(
-            families
-        ):
+        trial = Trial(problem, request, number, partial(keep, own.repeat))
+        for outcome in trial.outcomes(_due(problem, families, ledger, number)):
             ledger.add(outcome)
     return []
 
@@ -117,6 +119,22 @@ def _families(models: dict[int, Any]) -> tuple[list[Family], dict[int, InputErro
     return sorted(families, key=_seed), errors
 
 
+def _due(problem: Problem, families: list[Family], ledger: Ledger, fold: int) -> list[Family]:
+    """Return the families that a fold still lacks, each with the trees that are kept of it."""
+    if problem.checkpoint is None:
+        return families
+    request, due = ledger.request, []
+    split, source = request.split, problem.source
+    rows = source if split.out_of_bag else source.select(split.side(fold, 0))
+    for family in families:
+        if not (left := next(unbooked(ledger, list(family.sizes), [fold]), None)):
+            problem.engine.progress.advance(family.largest.n_trees)
+            continue
+        stock = Stock.for_votes(problem.checkpoint, family.largest, rows, request.train_score)
+        due.append(Family(family.largest, {own: family.sizes[own] for own in left[0]}, stock))
+    return due
+
+
 def _seed(family: Family) -> int:
     return family.largest.recipe.seed if family.largest.recipe else -1
 
@@ -125,10 +143,15 @@ def _footprints(problem: Problem, families: list[Family], request: Request) -> l
     return [family.footprint(problem, request, request.split.largest) for family in families]
 
 
-def _is_small(problem: Problem, request: Request, footprints: list[Footprint]) -> bool:
-    engine = problem.engine
+def _is_small(
+    problem: Problem, request: Request, families: list[Family], footprints: list[Footprint]
+) -> bool:
+    engine, forests = problem.engine, (own.largest for own in families if problem.checkpoint)
     return (
         problem.census.n_rows <= _SMALL_ROWS
+        and all(
+            f.n_trees * tree_bytes(problem, f.recipe) <= _CRATE_BYTES for f in forests if f.recipe
+        )
         and len(footprints) * len(request.split.folds) >= 2 * engine.threads
         and all(own.memory <= engine.budget.share and not own.spills for own in footprints)
     )
@@ -139,20 +162,31 @@ def _run_folds_whole(problem: Problem, families: list[Family], ledger: Ledger, m
     labels = engine.share((problem.census, problem.target, request))
     name = "loo" if request.split.leaves_one_out else "fold"
     n_folds = len(request.split.folds)
-    together = [families] if n_folds >= 4 * engine.threads else [[own] for own in families]
+    is_together = n_folds >= 4 * engine.threads and problem.checkpoint is None
+    together = [families] if is_together else [[own] for own in families]
     jobs = (
         Job(
             name,
-            partial(_whole_fold, own, fold, engine.budget.limit),
+            partial(_whole_fold, list(map(_packed, due)), fold, engine.budget.limit),
             (problem.data.handle, labels),
-            sum(family.largest.n_trees for family in own),
+            sum(family.largest.n_trees for family in due),
             memory,
         )
         for own in together
         for fold in range(n_folds)
+        if (due := _due(problem, own, ledger, fold))
     )
 
-    engine.run(jobs, ledger.receive, foreign=True)
+    def receive(position: int, result: tuple[list[Outcome], dict[str, Any]]) -> None:
+        for key, entry in result[1].items():
+            problem.checkpoint.put(key, entry)  # type: ignore[union-attr]
+        ledger.receive(position, result[0])
+
+    engine.run(jobs, receive, foreign=True)
+
+
+def _packed(family: Family) -> Family:
+    return replace(family, stock=family.stock and family.stock.packed(family.largest.n_trees))
 
 
 def _whole_fold(
@@ -161,10 +195,13 @@ def _whole_fold(
     limit: int,
     source: Source,
     labels: tuple[Census, Target, Request],
-) -> list[Outcome]:
+) -> tuple[list[Outcome], dict[str, Any]]:
+    """Return the outcomes, and any new entries for a checkpoint."""
     (census, target, request), kept = labels, defaultdict(list)
     with start_here(limit=limit) as engine:
         problem = Problem(Attached(engine, source), census, target)
         trial = Trial(problem, request, fold, lambda candidate, own: kept[candidate].append(own))
         outcomes = list(trial.outcomes(families))
-    return [replace(own, predictions=tuple(kept[own.candidate])) for own in outcomes]
+    crates: list[Any] = [family.stock.entries for family in families if family.stock]
+    entries = {key: entry for crate in crates for key, entry in crate.new.items()}
+    return [replace(own, predictions=tuple(kept[own.candidate])) for own in outcomes], entries

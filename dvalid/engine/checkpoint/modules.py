@@ -1,0 +1,74 @@
+"""Tell installed libraries from a user's own modules, and identify the code of each."""
+
+import platform
+import sys
+import sysconfig
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from dvalid.fingerprint import fingerprint
+
+CORE = ("dvalid", "dask", "numpy", "pandas", "scipy", "sklearn", "xarray", "zarr")
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of the packages that every study uses."""
+    return {name: import_module(name).__version__ for name in CORE}
+
+
+def environment() -> dict[str, str]:
+    """Return those, and Python's."""
+    return versions() | {"python": platform.python_version()}
+
+
+def is_library(name: Any) -> bool:
+    """Return whether a module is installed, and so is known by its package's stamp."""
+    if not isinstance(name, str) or name == "__main__":
+        return False
+    package = name.partition(".")[0]
+    if package in CORE:
+        return True
+    place = _file(name) or _file(package)
+    return _is_installed(place) if place else package in sys.stdlib_module_names
+
+
+def stamp(name: str) -> Any:
+    """Return what changes when a library is replaced, or when a user's module is edited.
+
+    Worker processes import a module's file, which need not be what this process once loaded.
+    """
+    package = name.partition(".")[0]
+    if not is_library(name):
+        place = None if name == "__main__" else _file(name)
+        return _content(Path(place)) if place else None
+    if package in CORE or package in sys.stdlib_module_names:
+        return None  # The environment has these.
+    module = sys.modules.get(package)
+    # A package of one's own is often installed again under the same version.
+    folders = getattr(module, "__path__", None)
+    paths = [p for f in folders for p in Path(f).rglob("*")] if folders else [_file(package)]
+    files = sorted(Path(path) for path in paths if path and "__pycache__" not in str(path))
+    return str(getattr(module, "__version__", "")), fingerprint(list(map(_content, files)))
+
+
+def _file(name: str) -> str | None:
+    module = sys.modules.get(name)
+    place = getattr(module, "__dict__", {}).get("__file__")
+    return place if isinstance(place, str) else None
+
+
+@cache
+def _is_installed(place: str) -> bool:
+    path = Path(place)
+    return not _INSTALLED.isdisjoint(path.parts) or path.is_relative_to(
+        sysconfig.get_path("stdlib")
+    )
+
+
+def _content(path: Path) -> Any:
+    if not path.is_file():
+        return None
+    return fingerprint(path.read_bytes().hex()) if path.suffix == ".py" else path.stat().st_size
