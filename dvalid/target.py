@@ -60,6 +60,8 @@ class Census:
     heaviest: float
     mean: Floats  # The weighted mean of each target of a regressor; otherwise empty.
     group_sizes: "pd.Series[int] | None"  # In order of first appearance.
+    # Where a row's copies form a group, they are not listed: this has the groups per block.
+    distinct: tuple[int, ...] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -71,10 +73,29 @@ class Census:
         """How many rows come before each block, and then how many there are."""
         return np.cumsum([0, *self.sizes])
 
+    @property
+    def is_grouped(self) -> bool:
+        """Whether some rows must stay together: those of a group, or the copies of a row."""
+        return self.group_sizes is not None or self.distinct is not None
+
+    @property
+    def n_units(self) -> int:
+        """How many groups there are, or else rows."""
+        groups = self.group_sizes
+        return sum(self.distinct or self.sizes) if groups is None else len(groups)
+
+    @property
+    def noun(self) -> str:
+        """What messages call the units."""
+        return "groups" if self.is_grouped else "rows"
+
     @classmethod
-    def take(cls, scan: Scan, classifies: bool | None) -> Self:
-        """Count and check the labels for a classifier, a regressor, or with None for neither."""
-        census = scan(partial(cls._of, classifies=classifies), cls._combine)
+    def take(cls, scan: Scan, classifies: bool | None, copies: bool = False) -> Self:
+        """Count and check the labels for a classifier, a regressor, or with None for neither.
+
+        `copies` says that the groups are the row numbers.
+        """
+        census = scan(partial(cls._of, classifies=classifies, copies=copies), cls._combine)
         if not census.n_rows:
             raise InputError("No row has a target. Pass data with at least one labelled sample.")
         if census.weight <= 0:
@@ -100,7 +121,7 @@ class Census:
         return Target(classes, classes.tolist().index(pos_label))
 
     @classmethod
-    def _of(cls, block: Block, classifies: bool | None) -> Self:
+    def _of(cls, block: Block, classifies: bool | None, copies: bool) -> Self:
         _check(block, classifies)
         y, weights = block.y, block.weights
         labels, totals = None, np.empty(0)
@@ -108,7 +129,7 @@ class Census:
             classifies is None and y is not None and y.ndim == 1 and y.dtype.kind != "f"
         ):
             labels, totals = _count(y, weights)
-        groups = None if block.groups is None else pd.Series(block.groups).value_counts(sort=False)
+        is_listed = block.groups is not None and not copies
         return cls(
             sizes=(len(block),),
             labels=labels,
@@ -117,7 +138,8 @@ class Census:
             weight=len(block) if weights is None else float(weights.sum()),
             heaviest=1.0 if weights is None else float(weights.max(initial=0)),
             mean=_mean(Target().encode(y), weights) if classifies is False else np.empty(0),
-            group_sizes=groups,
+            group_sizes=pd.Series(block.groups).value_counts(sort=False) if is_listed else None,
+            distinct=(int(first_copies(block).sum()),) if copies else None,
         )
 
     @classmethod
@@ -141,7 +163,13 @@ class Census:
             heaviest=max(part.heaviest for part in parts),
             mean=_mean(np.array([p.mean for p in filled]), np.array([p.weight for p in filled])),
             group_sizes=groups,
+            distinct=tuple(n for part in parts for n in part.distinct or ()) or None,
         )
+
+
+def first_copies(block: Block) -> Array:
+    """Return which of a block's rows are not a copy of the one before."""
+    return np.diff(block.rows, prepend=-1) != 0
 
 
 def _mean(values: Floats, weights: Floats | None) -> Floats:

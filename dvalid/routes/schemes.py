@@ -1,12 +1,14 @@
 """Turn a `cv=` argument into folds, and those into a request."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection
 
+from dvalid.arrays import Ints
 from dvalid.block import Block, Scan
 from dvalid.engine.budget import Budget, machine_memory
 from dvalid.errors import InputError, whole_number
@@ -62,15 +64,15 @@ def request_for(
                 f"The metric {metric.name!r} ranks the rows within a fold, and here a fold has one "
                 "row; ranking across the folds' models would be biased. Use cv=dv.KFold()."
             )
-    return Request(split, scoring, train_score, predictions)
+    return Request(split, scoring, train_score, predictions).with_intervals(problem.census)
 
 
 def cut(cv: Any, problem: Problem) -> Split:
     """Return the folds of a problem's labelled rows."""
-    if type(cv) is model_selection.LeaveOneOut and problem.census.group_sizes is None:
+    if type(cv) is model_selection.LeaveOneOut and not problem.census.is_grouped:
         cv = LeaveOneOut()
     if isinstance(cv, Splitter):
-        return cv.cut(problem.census, problem.data.scan)
+        return cv.cut_with(problem.census, problem.data.scan, partial(pick_units, problem))
     # scikit-learn's splitters only count the rows of X, but another might look at them.
     reads_features = hasattr(cv, "split") and not type(cv).__module__.startswith("sklearn.")
     n_rows = problem.source.n_rows
@@ -85,6 +87,13 @@ def cut(cv: Any, problem: Problem) -> Split:
         problem.data.visit(blocks.append)
         return foreign_split(cv, labels, Block.join(sorted(blocks, key=lambda b: b.number)).X)
     return foreign_split(cv, labels, np.empty((problem.census.n_rows, 0)))
+
+
+def pick_units(problem: Problem, n: int, scale: bool) -> Ints:
+    """Return the numbers of the first `n` units in Kennard-Stone's order."""
+    from dvalid.routes.kennard_stone import pick  # Numba is slow to load.
+
+    return pick(problem, n, scale)[1]
 
 
 def _itself(block: Block) -> Block:

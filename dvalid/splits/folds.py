@@ -30,6 +30,11 @@ class Fold(Protocol):
         """Return the positions of a block's training rows and of its test rows."""
 
 
+def has_copies(rows: "Fold | Selection") -> bool:
+    """Return whether a fold or a selection says, by this attribute, that it is a bootstrap's."""
+    return getattr(rows, "has_copies", False)
+
+
 @dataclass(frozen=True)
 class Split:
     """All the folds of a study."""
@@ -45,6 +50,11 @@ class Split:
     def in_row_order(self) -> bool:
         """Whether every fold wants its training rows in the order of the data."""
         return self.leaves_one_out or all(fold.order is None for fold in self.folds)
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether the folds are bootstrap samples, in which a row's copies form a group."""
+        return has_copies(self.folds[0])
 
     def side(self, fold: int, side: int) -> "OneSide":
         """Return the selection of a fold's training rows (0) or test rows (1)."""
@@ -150,6 +160,11 @@ class OneSide:
     def n_rows(self) -> int:
         """How many rows it selects."""
         return self.fold.sizes[self.side]
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether it selects some rows several times, and their copies form a group."""
+        return self.side == 0 and has_copies(self.fold)
 
     def pick(self, block: Block) -> Ints:
         """Return the positions of a block's rows that are on the side."""

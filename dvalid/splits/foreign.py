@@ -40,7 +40,13 @@ def _positions(block: Block, rows: Ints) -> Ints:
     if not len(block):
         return rows[:0]
     first, stop = np.searchsorted(rows, [block.rows[0], block.rows[-1] + 1])
-    return np.searchsorted(block.rows, rows[first:stop])
+    own = rows[first:stop]
+    positions = np.searchsorted(block.rows, own)
+    if np.diff(block.rows).all():
+        return positions
+    # In a bootstrap sample a number stands for several rows, and each mention takes the next.
+    mentions = np.arange(len(own)) - np.searchsorted(own, own)
+    return np.minimum(positions + mentions, np.searchsorted(block.rows, own, "right") - 1)
 
 
 def check_splits(cv: Any) -> None:
@@ -60,7 +66,7 @@ def foreign_split(cv: Any, labels: Block, features: Any) -> Split:
     check_splits(cv)
     labelled = labels.labelled()
     ranks = np.full(len(labels), -1)
-    ranks[np.searchsorted(labels.rows, labelled.rows)] = np.arange(len(labelled))
+    ranks[_positions(labels, labelled.rows)] = np.arange(len(labelled))
     if isinstance(cv, model_selection.PredefinedSplit):
         cv = cv.split()
     elif hasattr(cv, "split"):
@@ -93,6 +99,7 @@ def _listed(pairs: Iterable[Any], ranks: Ints, labelled: Block) -> Split:
     groups = None if labelled.groups is None else pd.factorize(labelled.groups)[0]
     folds: list[ListedFold] = []
     digest, repeat, tested = "", 0, np.zeros(n, bool)
+    is_plain = True  # No fold names a row twice.
     for number, pair in enumerate(pairs):
         train, test = _sides(pair, ranks, number)
         if groups is not None and (cut := np.isin(groups[test], groups[train])).any():
@@ -104,28 +111,20 @@ def _listed(pairs: Iterable[Any], ranks: Ints, labelled: Block) -> Split:
         if tested[test].any():
             repeat, tested = repeat + 1, np.zeros(n, bool)
         tested[test] = True
+        is_plain = is_plain and bool(np.bincount(np.concatenate([train, test])).max() == 1)
         digest = fingerprint(digest, train, test)
         folds.append(_fold(train, np.sort(test), repeat, labelled.rows))
     if not folds:
         raise InputError(
             "cv gave no folds. If it is a generator that was used before, pass a list."
         )
-    return Split(folds, digest, has_interval=_has_interval(folds, n))
+    return Split(folds, digest, has_interval=is_plain and (len(folds) == 1 or _cover(folds, n)))
 
 
-def _has_interval(folds: list[ListedFold], n_rows: int) -> bool:
-    """Return whether the folds are one plain holdout, or repeats of a plain k-fold."""
-    if len(folds) == 1:
-        return _disjoint(folds[0])
-    tested = np.bincount([fold.repeat for fold in folds], [len(fold.test) for fold in folds])
-    return bool((tested == n_rows).all()) and all(
-        sum(fold.sizes) == n_rows and _disjoint(fold) for fold in folds
-    )
-
-
-def _disjoint(fold: ListedFold) -> bool:
-    rows = fold.test if fold.train is None else np.sort(np.concatenate([fold.train, fold.test]))
-    return bool(np.diff(rows).all())
+def _cover(folds: list[ListedFold], n_rows: int) -> bool:
+    """Return whether each repeat tests as many rows as there are, and each fold uses as many."""
+    tested = np.bincount([fold.repeat for fold in folds], [fold.sizes[1] for fold in folds])
+    return bool((tested == n_rows).all()) and all(sum(fold.sizes) == n_rows for fold in folds)
 
 
 def _fold(train: Ints, test: Ints, repeat: int, rows: Ints) -> ListedFold:

@@ -2,25 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from dvalid.arrays import Ints
-from dvalid.block import Block, Scan, T, as_labels, check_lengths
+from dvalid.block import Block, Scan, T, as_labels, check_lengths, take
 from dvalid.errors import InputError, one_of, whole_number
 from dvalid.fingerprint import fingerprint
 from dvalid.randomness import random_key, share_of
 from dvalid.splits.folds import EveryPart, Fold, InsideFold, PartFold, Partition, Split
 from dvalid.splits.layouts import Cut, Deal
-from dvalid.splits.units import Units
+from dvalid.splits.units import Numbering, Units
 from dvalid.target import Census
 
 Stratify = bool | Literal["auto"]
+Pick = Callable[[int, bool], Ints]
+"""Takes `n` and `scale`, and returns the numbers of Kennard-Stone's first units."""
 
 
 class Splitter(ABC):
@@ -29,6 +33,10 @@ class Splitter(ABC):
     @abstractmethod
     def cut(self, census: Census, scan: Scan) -> Split:
         """Return the folds. The census holds labels if, and only if, they are classes."""
+
+    def cut_with(self, census: Census, scan: Scan, pick: Pick) -> Split:
+        """Return the folds, given also a way to order the units by their features."""
+        return self.cut(census, scan)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """Yield the training and test row numbers of each fold."""
@@ -62,7 +70,21 @@ class Splitter(ABC):
         def scan(summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
             return summarise(block)
 
-        return block, self.cut(Census.take(scan, None), scan)
+        census = Census.take(scan, None)
+        return block, self.cut_with(census, scan, partial(_pick_in_arrays, X, block, census))
+
+
+def _pick_in_arrays(X: Any, labels: Block, census: Census, n: int, scale: bool) -> Ints:
+    from dvalid.splits.kennard_stone.picking import pick_in_memory  # Numba is slow to load.
+
+    if sparse.issparse(X):
+        X = X.tocsr()
+    elif not isinstance(X, pd.DataFrame | pd.Series):
+        X = np.atleast_1d(X)
+    if X.shape[0] <= labels.rows[-1]:
+        raise InputError("order='kennard_stone' needs the features. Pass X.")
+    block = replace(labels, X=X if X.shape[0] == len(labels) else take(X, labels.rows))
+    return pick_in_memory(block, Numbering.of(census)(block), n, scale)
 
 
 class _Shuffling(Splitter):
@@ -84,7 +106,7 @@ class _Shuffling(Splitter):
             )
 
     def _units(self, census: Census, scan: Scan) -> Units:
-        auto = census.labels is not None and self.order != "blocked"
+        auto = census.labels is not None and self.order in ("random", "interleaved")
         return Units.of(census, scan, auto if self.stratify == "auto" else bool(self.stratify))
 
     def _key(self, repeat: int) -> int | None:
@@ -154,10 +176,13 @@ class Holdout(_Shuffling):
     ----------
     test : float or int
         The share of rows, rounded up, or their number. With groups, it counts groups.
-    order : {"random", "blocked"}
-        "blocked" tests the last rows.
+    order : {"random", "blocked", "kennard_stone"}
+        "blocked" tests the last rows. "kennard_stone" trains on the first picks of
+        `kennard_stone`; a picked row brings its group, whose other rows are then passed over.
     stratify, repeats, random_state
-        As for `KFold`.
+        As for `KFold`. "auto" stratifies only the random order.
+    scale : bool
+        Whether Kennard-Stone divides each feature by its standard deviation.
 
     Examples
     --------
@@ -171,12 +196,26 @@ class Holdout(_Shuffling):
     stratify: Stratify = "auto"
     repeats: int = 1
     random_state: int = 0
+    scale: bool = False
 
     def __post_init__(self) -> None:
         _amount("test", self.test, 1)
-        self._check("random", "blocked")
+        self._check("random", "blocked", "kennard_stone")
+        one_of("scale", self.scale, True, False)
+        if self.scale and not self.reads_features:
+            raise InputError(
+                f"scale=True has no effect with order={self.order!r}. Leave it out, or pass "
+                "order='kennard_stone'."
+            )
 
-    def partitions(self, census: Census, scan: Scan, validation: float = 0.0) -> list[Partition]:
+    @property
+    def reads_features(self) -> bool:
+        """Whether the split depends on X."""
+        return self.order == "kennard_stone"
+
+    def partitions(
+        self, census: Census, scan: Scan, validation: float = 0.0, pick: Pick | None = None
+    ) -> list[Partition]:
         """Return, per repeat, the parts training (0), validation (1) and test (2)."""
         units = self._units(census, scan)
         n_test = _amount("test", self.test, units.n)
@@ -190,14 +229,26 @@ class Holdout(_Shuffling):
         def arrange(key: int | None, sizes: Ints, order: Ints) -> Cut:
             return Cut.proportional(sizes, order, n_validation, n_test, key=key)
 
-        keys = map(self._key, range(self.repeats))
-        return [units.partition(partial(arrange, key), key) for key in keys]
+        if not self.reads_features:
+            keys = map(self._key, range(self.repeats))
+            return [units.partition(partial(arrange, key), key) for key in keys]
+        assert pick is not None
+        # The order of the test units matters only where each stratum has a quota.
+        first = pick(units.n if units.strata else units.n - n_test, self.scale)
+        sequence = np.concatenate([first, np.delete(np.arange(units.n), first)])
+        return [units.partition_in(sequence, partial(arrange, None))]
 
     def cut(self, census: Census, scan: Scan) -> Split:
-        """Return the folds."""
-        partitions = self.partitions(census, scan)
+        """Return the folds of an order that needs no features."""
+        return self.cut_with(census, scan, None)
+
+    def cut_with(self, census: Census, scan: Scan, pick: Pick | None) -> Split:
+        """Return the folds. Kennard-Stone's test rows are inner ones, unlike new rows."""
+        partitions = self.partitions(census, scan, pick=pick)
         folds = [PartFold(partition, 2, repeat) for repeat, partition in enumerate(partitions)]
-        return Split(folds, fingerprint(self, census.n_rows, census.labels), has_interval=True)
+        listed = [getattr(partitions[0], "part_of_unit", None)] * self.reads_features
+        digest = fingerprint(self, census.n_rows, census.labels, *listed)
+        return Split(folds, digest, has_interval=not self.reads_features)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
@@ -232,7 +283,7 @@ class LeaveOneOut(Splitter):
                 f"Leave-one-out needs 2 or more {units.noun}, and there is 1. Add some."
             )
         folds = EveryPart(units.partition(partial(Deal.of, n_parts=units.n), None), units.n)
-        rowwise = census.group_sizes is None
+        rowwise = not census.is_grouped
         return Split(
             folds,
             fingerprint(self, units.n),

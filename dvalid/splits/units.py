@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from dvalid.errors import InputError
 from dvalid.randomness import permute, random_key, scramble
 from dvalid.splits.folds import Partition
 from dvalid.splits.layouts import Layout
-from dvalid.target import Census
+from dvalid.target import Census, first_copies
 
 _LOOKUP = threading.Lock()
 _QUANTILES = 10
@@ -110,11 +110,55 @@ class RowPartition:
 
 
 @dataclass(frozen=True)
-class GroupPartition:
-    """Parts of whole groups."""
+class CopiesPartition:
+    """Parts of distinct rows, each of which its copies follow."""
 
-    groups: "pd.Index[Any]"
-    part_of_group: Ints
+    distinct: RowPartition
+    n_rows: int
+    sizes: Ints
+
+    def size(self, part: int) -> int:
+        """Return how many rows a part has."""
+        return int(self.sizes[part])
+
+    def parts(self, block: Block) -> Ints:
+        """Return the part of each row of a block."""
+        return self.distinct.parts(_without_copies(block))[np.cumsum(first_copies(block)) - 1]
+
+
+def _without_copies(block: Block) -> Block:
+    return replace(block, X=None).take(np.flatnonzero(first_copies(block)))
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Numbers the units from 0, in order of first appearance."""
+
+    starts: Ints  # How many come before each block, unless they are listed groups.
+    groups: "pd.Index[Any] | None"
+    has_copies: bool
+
+    @classmethod
+    def of(cls, census: Census) -> Self:
+        """Return the numbering of the units that were counted."""
+        groups = None if census.group_sizes is None else census.group_sizes.index
+        starts = np.cumsum([0, *(census.distinct or census.sizes)])
+        return cls(starts, groups, census.distinct is not None)
+
+    def __call__(self, block: Block) -> Ints:
+        """Return the number of each row's unit."""
+        if self.groups is not None:
+            return group_numbers(self.groups, block)
+        own = np.cumsum(first_copies(block)) - 1 if self.has_copies else np.arange(len(block))
+        return np.asarray(self.starts[block.number] + own)
+
+
+@dataclass(frozen=True)
+class ListedPartition:
+    """Parts that are listed unit by unit."""
+
+    numbering: Numbering
+    part_of_unit: Ints
     sizes: Ints
     n_rows: int
 
@@ -124,7 +168,7 @@ class GroupPartition:
 
     def parts(self, block: Block) -> Ints:
         """Return the part of each row of a block."""
-        return self.part_of_group[group_numbers(self.groups, block)]
+        return self.part_of_unit[self.numbering(block)]
 
 
 def group_numbers(groups: "pd.Index[Any]", block: Block) -> Ints:
@@ -140,8 +184,9 @@ class Units:
     """A dataset's rows, or its groups if it has any, counted by stratum."""
 
     census: Census
+    scan: Scan
     strata: Strata | None
-    counts: Ints  # (blocks, strata) for rows; (1, strata) for groups.
+    counts: Ints  # (blocks, strata) for rows; (1, strata) for listed groups.
     stratum_of_group: Ints | None = None
 
     @classmethod
@@ -149,16 +194,17 @@ class Units:
         """Count the units; stratifying takes one pass over the labels."""
         strata, groups = Strata.of(census, scan) if stratify else None, census.group_sizes
         if strata is None:
-            counts = census.sizes if groups is None else [len(groups)]
-            return cls(census, None, np.array(counts)[:, None])
+            counts = (census.distinct or census.sizes) if groups is None else [len(groups)]
+            return cls(census, scan, None, np.array(counts)[:, None])
         if groups is None:
-            return cls(census, strata, scan(partial(_count_strata, strata), np.concatenate))
+            count = partial(_count_strata, strata, census.is_grouped)
+            return cls(census, scan, strata, scan(count, np.concatenate))
         pairs = scan(partial(_count_pairs, strata), _add_pairs)
         # A group stands for the stratum of which it holds the largest share.
         excess = (pairs / pairs.groupby(level=1).transform("sum")).sort_index(level=1)
         ranked = excess.sort_values(ascending=False, kind="stable").reset_index(level=1)
         chosen = ranked.iloc[:, 0][~ranked.index.duplicated()].reindex(groups.index).to_numpy()
-        return cls(census, strata, np.bincount(chosen)[None], chosen)
+        return cls(census, scan, strata, np.bincount(chosen)[None], chosen)
 
     @property
     def n(self) -> int:
@@ -168,7 +214,7 @@ class Units:
     @property
     def noun(self) -> str:
         """What messages call them."""
-        return "rows" if self.census.group_sizes is None else "groups"
+        return self.census.noun
 
     def partition(self, arrange: Callable[[Ints, Ints], Layout], key: int | None) -> Partition:
         """Lay the units out, shuffled by `key` or in their own order."""
@@ -177,15 +223,53 @@ class Units:
         if key is not None:  # Or the same strata would get the odd units under every seed.
             order = np.argsort(scramble(key, order))
         dealer = Dealer(arrange(sizes, order), sizes, key)
-        if groups is None:
-            return RowPartition(self.strata, np.cumsum(self.counts, axis=0) - self.counts, dealer)
-        parts = dealer.parts(self.stratum_of_group, np.zeros_like(sizes), len(groups))
-        n_rows = np.bincount(parts, groups.to_numpy()).astype(np.int64)
-        return GroupPartition(groups.index, parts, n_rows, self.census.n_rows)
+        if groups is not None:
+            return self._listed(dealer.parts(self.stratum_of_group, np.zeros_like(sizes), self.n))
+        rows = RowPartition(self.strata, np.cumsum(self.counts, axis=0) - self.counts, dealer)
+        if not self.census.is_grouped:
+            return rows
+        return self._measured(CopiesPartition(rows, self.census.n_rows, sizes[:0]))
+
+    def partition_in(self, sequence: Ints, arrange: Callable[[Ints, Ints], Layout]) -> Partition:
+        """Lay the units out in a given sequence. There may be at most 127 parts."""
+        sizes, strata = self.counts.sum(axis=0), self.stratum_of_group
+        if self.strata and strata is None:
+            strata = self.scan(
+                partial(_strata, self.strata, self.census.is_grouped), np.concatenate
+            )
+        dealer = Dealer(arrange(sizes, np.arange(len(sizes))), sizes, None)
+        parts, own = np.empty(self.n, np.int8), None if strata is None else strata[sequence]
+        parts[sequence] = dealer.parts(own, np.zeros_like(sizes), self.n)
+        return self._listed(parts)
+
+    def _listed(self, parts: Array) -> Partition:
+        census, groups = self.census, self.census.group_sizes
+        sizes = np.bincount(parts, None if groups is None else groups.to_numpy()).astype(np.int64)
+        listed = ListedPartition(Numbering.of(census), parts, sizes, census.n_rows)
+        return listed if census.distinct is None else self._measured(listed)
+
+    def _measured(self, partition: CopiesPartition | ListedPartition) -> Partition:
+        """Count each part's rows, copies included."""
+        return replace(partition, sizes=self.scan(partial(_count_parts, partition), _add_counts))
 
 
-def _count_strata(strata: Strata, block: Block) -> Ints:
-    return np.bincount(strata.codes(block), minlength=len(strata.values))[None]
+def _strata(strata: Strata, has_copies: bool, block: Block) -> Ints:
+    return strata.codes(_without_copies(block) if has_copies else block)
+
+
+def _count_strata(strata: Strata, has_copies: bool, block: Block) -> Ints:
+    return np.bincount(_strata(strata, has_copies, block), minlength=len(strata.values))[None]
+
+
+def _count_parts(partition: Partition, block: Block) -> Ints:
+    return np.bincount(partition.parts(block))
+
+
+def _add_counts(parts: list[Ints]) -> Ints:
+    total = np.zeros(max(map(len, parts)), np.int64)
+    for counts in parts:
+        total[: len(counts)] += counts
+    return total
 
 
 def _count_pairs(strata: Strata, block: Block) -> "pd.Series[int]":

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from dvalid.arrays import Floats, Ints
+from dvalid.bag import Bag
 from dvalid.block import take
 from dvalid.disk import Columns
 from dvalid.randomness import permute, random_key
-from dvalid.trees.bag import Bag
 from dvalid.trees.paged import PagedTree
 from dvalid.trees.rules import N_BINS
 from dvalid.trees.table import Rows, drawn

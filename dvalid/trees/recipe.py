@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from dvalid.arrays import Array, Floats
+from dvalid.bag import Bag
 from dvalid.errors import InputError, one_of, whole_number
 from dvalid.randomness import random_key, share_of
-from dvalid.trees.bag import Bag
 from dvalid.trees.bins import Bins
 from dvalid.trees.growth import Growth
 

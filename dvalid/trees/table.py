@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
+from dvalid.bag import Bag
 from dvalid.block import join
 from dvalid.fingerprint import running_fingerprint
-from dvalid.trees.bag import Bag
 
 
 class Table(NamedTuple):
@@ -45,6 +45,8 @@ def drawn(rows: Rows, bag: Bag | None) -> Iterator[tuple[int, Table, Array]]:
             counts = np.zeros(stop - first, np.int32)
         elif table.units is None:
             counts = bag.counts(first, stop)
+        elif by_group is None and len(table.units) and np.ptp(table.units) < len(table.units):
+            counts = bag.counts_of(table.units)  # Groups in runs need no count of all the others.
         else:
             by_group = bag.counts(0, bag.n_units) if by_group is None else by_group
             counts = by_group[table.units]

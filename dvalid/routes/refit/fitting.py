@@ -17,7 +17,9 @@ from dvalid.block import Block
 from dvalid.engine.sharing import one_at_a_time
 from dvalid.errors import InputError
 from dvalid.routes.models import contents, parts
+from dvalid.routes.problem import Problem
 from dvalid.routes.refit.inner import ask_for_groups, listed_folds, seed_encoders
+from dvalid.splits.folds import Split
 from dvalid.splits.foreign import takes_groups
 
 _FIELDS = {"sample_weight": "weights", "groups": "groups"}
@@ -32,14 +34,21 @@ class Fitter:
     routed: bool  # Whether it takes scikit-learn's metadata routing to deliver them.
     exclusive: bool
     stratifies: bool  # Its inner folds, where there are groups.
+    seed: int  # Of those folds.
 
     @classmethod
-    def of(cls, model: Any, fields: Any) -> Self:
+    def on(cls, model: Any, problem: Problem, split: Split | None = None) -> Self:
+        """Work out the call for a problem's rows, or for the training rows of its folds."""
+        copies = ["groups"] if split and split.has_copies else []
+        return cls.of(model, [*problem.source.columns, *copies], problem.seed)
+
+    @classmethod
+    def of(cls, model: Any, fields: Any, seed: int = 0) -> Self:
         """Work out the call for a dataset with these fields. The model must be a private copy."""
         if "groups" in fields:
-            ask_for_groups(model)
+            ask_for_groups(model, seed)
         else:
-            seed_encoders(model)
+            seed_encoders(model, seed)
         members = parts(model)
         if "weights" in fields:
             _check_takes_weights(model)
@@ -57,7 +66,8 @@ class Fitter:
             keywords = {name: [name] for name in wanted}
         arguments = {keyword: _FIELDS[name] for name in wanted for keyword in keywords[name] or ()}
         exclusive = any(map(_shares_generator, contents(model)))
-        return cls(model, arguments, routed, exclusive, "groups" in fields and is_classifier(model))
+        stratifies = "groups" in fields and is_classifier(model)
+        return cls(model, arguments, routed, exclusive, stratifies, seed)
 
     def fit(self, model: Any, rows: Block, method: str = "fit") -> Any:
         """Fit a clone of the model, and return what the method does."""
@@ -67,7 +77,7 @@ class Fitter:
             if self.exclusive:
                 stack.enter_context(one_at_a_time)
             if rows.groups is not None:
-                stack.enter_context(listed_folds(model, rows, self.stratifies))
+                stack.enter_context(listed_folds(model, rows, self.stratifies, self.seed))
             arguments = {keyword: getattr(rows, field) for keyword, field in self.arguments.items()}
             return getattr(model, method)(rows.X, rows.y, **arguments)
 

@@ -36,33 +36,33 @@ _SAME_ROWS = {
 }
 
 
-def ask_for_groups(model: Any) -> None:
+def ask_for_groups(model: Any, seed: int) -> None:
     """Give a splitter that asks for the groups to each part that `listed_folds` cannot serve."""
     listed = set(map(id, _listable(model)))
     for part in parts(model):
         if _counts_folds(part) and id(part) not in listed:
-            part.cv = _splitter(part, is_classifier(model))
+            part.cv = _splitter(part, is_classifier(model), seed)
             if not _hands_on_groups(part):
                 raise InputError(
-                    f"The data has groups, and within this model they cannot reach the folds of "
-                    f"{type(part).__name__}. Use it alone or in a pipeline, and tune it with "
-                    "dv.sweep."
+                    "The data has groups, or a bootstrap's copies, and within this model they "
+                    f"cannot reach the folds of {type(part).__name__}. Use it alone or in a "
+                    "pipeline, and tune it with dv.sweep."
                 )
 
 
-def seed_encoders(model: Any) -> None:
+def seed_encoders(model: Any, seed: int) -> None:
     """Give seeded folds to each `TargetEncoder`, which shuffles and has no seed of its own."""
     for part in parts(model):
         if isinstance(part, TargetEncoder) and _counts_folds(part):
             old_options = {vars(part).get(name) for name in ("shuffle", "random_state")}
             if old_options <= {"deprecated", None}:
-                part.cv = _splitter(part, is_classifier(model))
+                part.cv = _splitter(part, is_classifier(model), seed)
 
 
 @contextmanager
-def listed_folds(model: Any, rows: Block, classifies: bool) -> Iterator[None]:
+def listed_folds(model: Any, rows: Block, classifies: bool, seed: int) -> Iterator[None]:
     """Hand the folds themselves to parts that see all these rows, which needs no routing."""
-    splitters = [(part, _splitter(part, classifies)) for part in _listable(model)]
+    splitters = [(part, _splitter(part, classifies, seed)) for part in _listable(model)]
     for part, splitter in splitters:
         part.cv = list(splitter.split(None, rows.y, rows.groups))
     yield
@@ -86,8 +86,8 @@ def _counts_folds(part: Any) -> bool:
     return cv is None or (isinstance(cv, Integral) and int(cv) > 1)
 
 
-def _splitter(part: Any, classifies: bool) -> KFold:
-    return KFold(int(part.cv or 5), stratify=classifies)
+def _splitter(part: Any, classifies: bool, seed: int) -> KFold:
+    return KFold(int(part.cv or 5), stratify=classifies, random_state=seed)
 
 
 def _hands_on_groups(part: Any) -> bool:

@@ -13,7 +13,7 @@ from dvalid.arrays import Array, Ints
 from dvalid.block import Block
 from dvalid.data.columns import Column, MemoryColumn
 from dvalid.data.layouts import PackedColumn
-from dvalid.splits.folds import Fold
+from dvalid.splits.folds import Fold, has_copies
 
 
 def is_sparse(features: Column) -> bool:
@@ -49,8 +49,14 @@ def training_rows(fold: Fold, blocks: Iterable[Block], test: list[Block] | None)
             test.append(block.take(tested))
         return copy_of(block, trained)
 
-    train = stack(map(divide, blocks), fold.sizes[0])
+    train = grouping_copies(fold, stack(map(divide, blocks), fold.sizes[0]))
     return train if fold.order is None else train.take(fold.order)
+
+
+def grouping_copies(fold: Fold, train: Block) -> Block:
+    """Return training rows in which a bootstrap's copies of a row form a group."""
+    is_needed = has_copies(fold) and train.groups is None
+    return replace(train, groups=train.rows.copy()) if is_needed else train
 
 
 def own_copy(values: Any) -> Any:

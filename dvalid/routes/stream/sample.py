@@ -15,7 +15,7 @@ from dvalid.randomness import random_key
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.fitting import Fitter
 from dvalid.routes.refit.footprint import fit_bytes
-from dvalid.routes.refit.loading import copy_of
+from dvalid.routes.refit.loading import copy_of, grouping_copies
 from dvalid.routes.stream.reading import Reader
 from dvalid.routes.stream.recipe import Needs
 from dvalid.routes.stream.scoring import Fit
@@ -74,7 +74,8 @@ class Sample:
         first = next(iter(recipes.values()))
         labels: Labels = partial(iter, list(reader.labels())) if needs.held_rows else reader.labels
         wanted = [first._pick(_of_fold(fold, labels), fold.sizes[0]) for fold in folds.values()]
-        for number, rows in zip(folds, _load(wanted, reader.blocks()), strict=True):
+        for number, sample in zip(folds, _load(wanted, reader.blocks()), strict=True):
+            rows = grouping_copies(folds[number], sample)
             for candidate, recipe in recipes.items():
                 started = time.perf_counter()
                 try:

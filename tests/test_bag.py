@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dvalid.trees.bag import Bag
+from dvalid.bag import Bag
 
 
 @given(data=st.data(), n=st.integers(1, 40_000), replace=st.booleans())

@@ -1,14 +1,13 @@
-"""Which rows a tree draws, as a function of the seed, the tree and the row number."""
+"""Which rows a tree or a bootstrap sample draws, as a function of the seed and the row number."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import types
+from numba import njit
 
 from dvalid.arrays import Array, Ints
-from dvalid.randomness import permute, random_key
-from dvalid.trees.native import kernel, reads, scramble, writes
+from dvalid.randomness import permute, random_key, split_mix
 
 _BLOCK = 8192  # Part of the definition of a bag, and unrelated to how the rows are stored.
 
@@ -18,7 +17,7 @@ class Bag:
     """Exactly `n_draws` uniform draws from `n_units` rows, or groups."""
 
     seed: int
-    tree: int
+    tree: int  # Or the repeat of a bootstrap.
     n_units: int
     n_draws: int
     replace: bool
@@ -33,8 +32,15 @@ class Bag:
             return (places < self.n_draws).astype(np.int32)
         first, last = start // _BLOCK, -(-stop // _BLOCK)
         counts = np.zeros(min(last * _BLOCK, self.n_units) - first * _BLOCK, np.int32)
-        _draw(key >> 1, first, self._block_draws[first:last], counts)
+        _draw(np.uint64(key >> 1), first, self._block_draws[first:last], counts)
         return counts[start - first * _BLOCK : stop - first * _BLOCK]
+
+    def counts_of(self, units: Ints) -> Array:
+        """Return how often each of some units was drawn, at the cost of the range they span."""
+        if not len(units):
+            return np.zeros(0, np.int32)
+        start = int(units.min())
+        return self.counts(start, int(units.max()) + 1).take(units - start)
 
     @cached_property
     def _block_draws(self) -> Ints:
@@ -46,10 +52,14 @@ class Bag:
         return source.multinomial(self.n_draws, sizes / self.n_units).astype(np.int64)
 
 
-@kernel(types.int64, types.int64, reads(types.int64), writes(types.int32))
-def _draw(key: int, first: int, draws: Ints, counts: Array) -> None:
+_mix = njit(forceinline=True)(split_mix)
+
+
+@njit(nogil=True, cache=True)
+def _draw(key: np.uint64, first: int, draws: Ints, counts: Array) -> None:
     for block in range(len(draws)):
         own = counts[block * _BLOCK : (block + 1) * _BLOCK]
-        block_key = scramble(key, first + block)
+        block_key = _mix(key, np.uint64(first + block))
         for draw in range(draws[block]):
-            own[np.uint64(((scramble(block_key, draw) & (2**48 - 1)) * len(own)) >> 48)] += 1
+            bits = np.int64(_mix(block_key, np.uint64(draw)))
+            own[np.uint64(((bits & (2**48 - 1)) * len(own)) >> 48)] += 1

@@ -1,0 +1,89 @@
+"""The passes of Kennard-Stone, as jobs. Each row's distance stays on its worker."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from dvalid.arrays import Ints
+from dvalid.data.source import Source
+from dvalid.engine.base import Job
+from dvalid.engine.budget import Budget, machine_memory
+from dvalid.engine.sharing import native_threads
+from dvalid.routes.problem import Problem
+from dvalid.splits.kennard_stone.picking import Step, picks, pool_size
+from dvalid.splits.kennard_stone.space import SLAB_NUMBERS, Points, slabs
+from dvalid.splits.units import Numbering
+
+_ROW_BYTES = 16  # A row's distance, before and after a pass.
+_PICK_BYTES = 48  # A pick's row and unit, and their copies in laying out a split.
+_COPIES = 4  # Of a slab or a pool, as it is converted or merged.
+_PART_NUMBERS = 2**17  # A smaller part of a block is not worth a job.
+
+
+def pick(problem: Problem, n: int, scale: bool) -> tuple[Ints, Ints]:
+    """Return the source's row numbers of the first `n` picks, and the numbers of their units."""
+    passes, progress = _Passes(problem), problem.engine.progress
+    remedy = "Pick fewer, or use a random split, which lists none."
+    Budget(machine_memory(), 1).require(f"Listing {n:,} picks", n * _PICK_BYTES, remedy)
+    progress.start(n, "pick")
+    rows, units = [], []
+    for made in picks(passes, problem.census.n_rows, n, scale):
+        rows.append(made.rows)
+        units.append(made.units)
+        progress.advance(len(made.rows))
+    return np.concatenate(rows), np.concatenate(units)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The rows of one job: some blocks, or where blocks are few a part of one."""
+
+    span: range
+    part: int
+    n_parts: int
+
+    def points(self, source: Source, numbering: Numbering) -> Iterator[Points]:
+        for block in filter(len, source.labelled(self.span)):
+            yield from slabs(block, numbering(block), self.part, self.n_parts)
+
+
+class _Passes:
+    def __init__(self, problem: Problem) -> None:
+        engine, n_rows, width = problem.engine, problem.census.n_rows, problem.n_features
+        self._engine, spans = engine, problem.source.spans(2 * engine.threads)
+        n_parts = max(1, min(engine.threads, n_rows * width // _PART_NUMBERS) // len(spans))
+        self._runs = [_Run(span, part, n_parts) for span in spans for part in range(n_parts)]
+        numbers = min(SLAB_NUMBERS, n_rows * width) + pool_size(n_rows, width) * width
+        self._memory = problem.reading_bytes + 8 * _COPIES * numbers
+        engine.budget.require(
+            f"Keeping a distance for each of {n_rows:,} rows",
+            self._memory + _ROW_BYTES * n_rows / min(len(set(engine.places)), len(self._runs)),
+            "Use more workers, or give them more memory.",
+        )
+        self._inputs = problem.data.handle, engine.share(Numbering.of(problem.census))
+        self._kept = [engine.share((None, None))] * len(self._runs)
+
+    def __call__(
+        self, step: Step, combine: Callable[[list[Any]], Any], finish: Callable[[Any], Any]
+    ) -> Any:
+        engine, shared = self._engine, self._engine.share(step)
+        work = partial(_take_step, engine.cores_per_job(len(self._runs)))
+        self._kept = engine.keep(
+            [
+                Job("distances", partial(work, run), (*self._inputs, shared, kept), 0, self._memory)
+                for run, kept in zip(self._runs, self._kept, strict=True)
+            ]
+        )
+        parts = engine.keep([Job("pool", itemgetter(1), (kept,)) for kept in self._kept])
+        return engine.gather([Job("pick", finish, (engine.reduce(combine, parts),))])[0]
+
+
+def _take_step(
+    cores: int, run: _Run, source: Source, numbering: Numbering, step: Step, last: tuple[Any, Any]
+) -> tuple[Any, Any]:
+    with native_threads(cores):
+        return step(run.points(source, numbering), last[0])

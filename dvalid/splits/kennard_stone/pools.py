@@ -1,0 +1,123 @@
+"""One round: bring each row's distance up to date, pool the farthest rows, and pick among them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dvalid.arrays import Array, Floats, Ints
+from dvalid.splits.kennard_stone import kernels
+from dvalid.splits.kennard_stone.space import Points, Space
+
+_TILE_PICKS = 1024
+_TILE_NUMBERS = 2**18  # Products at a time, which stay in the processor's cache.
+_TAKEN = -1.0
+
+
+class Pool(NamedTuple):
+    """Points in the order of the data, each with its squared distance from the nearest pick."""
+
+    X: Floats
+    rows: Ints
+    units: Ints
+    distances: Floats
+
+    def take(self, positions: Ints) -> Self:
+        """Return some of them."""
+        return self._make(column.take(positions, axis=0) for column in self)
+
+    def farthest(self, size: int) -> Self:
+        """Return at most so many that are not yet taken. Ties go to the first."""
+        distances, surplus = self.distances, len(self.distances) - size
+        floor = max(np.partition(distances, surplus)[surplus], 0.0) if surplus > 0 else 0.0
+        kept = distances > floor
+        kept[np.flatnonzero(distances == floor)[: size - np.count_nonzero(kept)]] = True
+        return self.take(np.flatnonzero(kept))
+
+
+def merge(size: int, pools: Sequence[Pool | None]) -> Pool | None:
+    """Return the farthest of neighbouring pools."""
+    filled = [pool for pool in pools if pool is not None]
+    if len(filled) < 2:
+        return filled[0] if filled else None
+    return Pool(*map(np.concatenate, zip(*filled, strict=True))).farthest(size)
+
+
+def outermost(space: Space, points: Iterable[Points]) -> Pool | None:
+    """Return the row that is farthest from the mean."""
+    found = None
+    for own in points:
+        kernels.measure(own.X, space.mean, space.factors, distances := np.empty(len(own.X)))
+        found = merge(1, [found, Pool(*own, distances).farthest(1)])
+    return found
+
+
+def pick(space: Space, size: int, most: int, pool: Pool) -> Pool:
+    """Return a pool's picks in order, for as long as each beats every row outside the pool.
+
+    Distances only fall, so no such row can come to beat what the pool's worst was at first.
+    """
+    distances, floor, last = pool.distances, 0.0, size
+    if len(distances) == size:  # A pool with room to spare has all the rows.
+        floor = distances.min()
+        last = int(np.flatnonzero(distances == floor)[-1])
+    out = np.empty(min(most, len(distances)), np.int64)
+    n_picks = kernels.pick_within(pool.X, distances, pool.units, space.factors, floor, last, out)
+    return pool.take(out[:n_picks])
+
+
+@dataclass(frozen=True)
+class Round:
+    """The latest picks, and how to measure the rows against them."""
+
+    space: Space
+    picks: Pool
+    reach: float  # The largest squared distance of any row from the mean.
+    size: int  # Of the next pool.
+
+    def __call__(
+        self, points: Iterable[Points], before: Sequence[Floats] | None
+    ) -> tuple[list[Floats], Pool | None]:
+        """Return the distances of each slab of points, and the pool of them all."""
+        after, pool, terms = [], None, self._terms()
+        for own, known in zip(points, before or repeat(None), strict=False):
+            distances = np.full(len(own.X), np.inf) if known is None else known.copy()
+            distances[np.isin(own.units, self.picks.units)] = _TAKEN
+            self._lower(own.X, distances, terms)
+            after.append(distances)
+            pool = merge(self.size, [pool, Pool(*own, distances).farthest(self.size)])
+        return after, pool
+
+    @property
+    def _dtype(self) -> type:
+        """float32 is twice as fast, where it is fine enough to rule most picks out."""
+        picks, reach = self.picks, self.reach
+        length = np.square((picks.X[-1] - self.space.mean) * self.space.factors).sum()
+        is_fine = self._error(np.float32) * length < picks.distances[-1] / 50
+        return np.float32 if is_fine and 1e-20 < reach < 1e30 else np.float64
+
+    def _error(self, dtype: type) -> float:
+        """What rounding can do to |a|² + |b|² - 2ab, as a share of |a|² + |b|², and to spare."""
+        return 3 * (len(self.space.mean) + 8) * float(np.finfo(dtype).eps)
+
+    def _terms(self) -> Array:
+        """Return, for each pick b, what a row (a, 1) is multiplied by to give |b|² - 2ab."""
+        X, dtype = self.picks.X, self._dtype
+        terms, lengths = self.space.centred(X, np.arange(len(X)), dtype)
+        terms *= -2
+        terms[:, -1] = lengths * (1 - self._error(dtype))
+        return terms
+
+    def _lower(self, X: Floats, distances: Floats, terms: Array) -> None:
+        dtype, factors, live = terms.dtype.type, self.space.factors, np.flatnonzero(distances > 0)
+        table, lengths = self.space.centred(X, live, dtype)
+        underflow = terms.shape[1] * float(np.finfo(dtype).tiny)
+        offsets = lengths * (1 - self._error(dtype)) - underflow
+        for first in range(0, len(terms), _TILE_PICKS):
+            some = slice(first, first + _TILE_PICKS)
+            picks, step = self.picks.X[some], _TILE_NUMBERS // len(terms[some])
+            for own in (slice(start, start + step) for start in range(0, len(live), step)):
+                bounds = table[own] @ terms[some].T
+                kernels.lower(X, live[own], distances, picks, factors, bounds, offsets[own])
