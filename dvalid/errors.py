@@ -24,6 +24,14 @@ class WorkerLostError(DvalidError):
     """A worker is gone, with files that only it had."""
 
 
+class CrashError(DvalidError, RuntimeError):
+    """Some work ends every process that runs it."""
+
+
+class ClusterError(DvalidError):
+    """A cluster cannot run a study: it lacks a package, differs in a version, or is gone."""
+
+
 def whole_number(name: str, value: Any, *, least: int) -> int:
     """Return an argument as an int, refusing anything but a whole number from `least` up."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

@@ -2,29 +2,35 @@
 
 import operator
 import pickle
-import threading
 import uuid
-import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
-import cloudpickle
+import dask.config
 from dask.delayed import Delayed
 from dask.task_spec import Task
-from distributed import Client, Future, Variable, as_completed, get_client, worker_client
+from distributed import Client, Future, Variable
 
-from dvalid.engine.base import Engine, Handle, Job, perform
-from dvalid.engine.budget import Budget, admitted, machine_memory
+from dvalid.data.source import Source
+from dvalid.engine import preflight
+from dvalid.engine.agenda import Agenda, Attempt
+from dvalid.engine.attendance import Mark, Terms, fetch
+from dvalid.engine.base import Died, Engine, Handle, Job
+from dvalid.engine.lineage import Held
 from dvalid.engine.progress import Progress
-from dvalid.errors import WorkerLostError
+from dvalid.engine.roster import Roster, new_key
+from dvalid.engine.scratch import Scratch
+from dvalid.engine.tracker import Tracker
+from dvalid.errors import ClusterError, WorkerLostError
 from dvalid.fingerprint import fingerprint
 
-_WINDOW = 4  # Jobs per thread that the scheduler holds at a time.
+_WINDOW = 4  # Unfinished jobs per thread that the scheduler holds at a time.
+_KEPT_WINDOW = 32  # Kept jobs often wait for each other, so it takes more to fill the threads.
 _SMALL = 2**22
-_WATCH_SECONDS = 1
 
 
 class ClusterEngine(Engine):
@@ -32,146 +38,165 @@ class ClusterEngine(Engine):
 
     def __init__(self, client: Client, limit: int | None, progress: Progress) -> None:
         self._client: Any = client
-        self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
-        self._stashed: list[Variable] = []
+        self._roster, self._tracker = Roster(client), Tracker(client, self._watch)
+        self._stashed: dict[Held, Variable] = {}
         self._needed: set[str] = set()  # The workers whose lockers jobs have been sent to.
-        places, self._capacity = self._survey()
+        self._slots, self._free_slots = map(str, count()), list[str]()
+        places, self._capacity = self._roster.survey()
         own = self._capacity.limit
         super().__init__(places, replace(self._capacity, limit=min(limit or own, own)), progress)
 
-    def _survey(self) -> tuple[list[str], Budget]:
-        """Return a place per thread, every worker's first before any's second, and their memory."""
-        while not (workers := self._client.scheduler_info(n_workers=-1)["workers"]):
-            # An adaptive cluster starts a worker only when it has a task.
-            self._client.submit(int, key=_key("wait")).result()
-        threads = {address: worker["nthreads"] for address, worker in workers.items()}
-        most = max(threads.values())
-        limit = min(worker["memory_limit"] or machine_memory() for worker in workers.values())
-        return [a for k in range(most) for a, n in threads.items() if k < n], Budget(limit, most)
+    @cached_property
+    def scratch(self) -> Scratch:
+        return Scratch(anchor=self._roster.anchor())
+
+    def vet(self, source: Source) -> None:
+        if (stored := source.stored()).columns:
+            self._roster.vet_store(stored)
 
     def regroup(self) -> None:
+        self._tracker.cancel(held for held in self._tracker.awaited if held.origin.is_placed)
         self._needed.clear()
-        self.places = self._survey()[0]
+        self.places = self._roster.survey()[0]
 
     def share(self, value: Any) -> Handle:
         buffers: list[pickle.PickleBuffer] = []
-        body = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        body = self._roster.pickled(value, buffers.append)
         if (size := len(body) + sum(buffer.raw().nbytes for buffer in buffers)) > _SMALL:
             remedy = "Write data to a store with to_zarr, or give the workers more memory."
             self._capacity.require("The data or model that is in memory here", size, remedy)
-            self._client.wait_for_workers(1)
-            future = self._client.scatter([value], hash=False)[0]
-        else:  # The scheduler keeps the bytes, so they outlive any worker.
-            future = self._client.submit(pickle.loads, cloudpickle.dumps(value), key=_key("input"))
-        self._futures.add(future)
-        return future
+            return self._tracker.hold(partial(self._roster.scatter, value))
+        body = self._roster.pickled(value) if buffers else body
+        # The scheduler keeps the bytes, so they outlive any worker.
+        submit = partial(self._client.submit, pickle.loads, body)
+        return self._tracker.hold(lambda: submit(key=new_key("input")))
 
     def keep(self, jobs: Sequence[Job]) -> list[Handle]:
-        futures = [self._submit(position, job) for position, job in enumerate(jobs)]
-        for future, job in zip(futures, jobs, strict=True):
-            if job.steps:
-                future.add_done_callback(lambda _, steps=job.steps: self.progress.advance(steps))
-        return list(futures)
+        kept = []
+        for position, job in enumerate(jobs):
+            while len(self._tracker.awaited) >= _KEPT_WINDOW * self._roster.threads:
+                self._tracker.step()
+            kept.append(held := self._submit(Attempt(position, job)))
+            self._tracker.expect(held, partial(self._advance, job.steps), fetch=False)
+        return kept
+
+    def _advance(self, steps: int, *_: object) -> None:
+        self.progress.advance(steps)
 
     def run(
         self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
     ) -> None:
-        numbered = enumerate(jobs)
-        running: dict[Future[Any], tuple[int, int]] = {}
-        finished = as_completed(loop=self._client.loop)
+        patience = dask.config.get("distributed.scheduler.allowed-failures")
+        agenda, roster = Agenda(jobs, receive, self.progress, max(patience, 1)), self._roster
+        running: dict[Held, tuple[Attempt, Mark | None]] = {}
+        ended: deque[tuple[Held, Any, BaseException | None]] = deque()
+        try:
+            while True:
+                while ended:
+                    held, result, error = ended.popleft()
+                    self._settle(agenda, *running.pop(held), result, error)
+                    del held, result
+                # The window follows the workers that come and go while the study runs.
+                if len(running) < _WINDOW * roster.threads and (own := agenda.take(roster.threads)):
+                    mark = self._mark() if own.job.fits or own.job.untrusted else None
+                    running[held := self._submit(own, mark)] = own, mark
+                    self._tracker.expect(held, partial(_append, ended, held), fetch=True)
+                elif running:
+                    self._tracker.step()
+                else:
+                    return
+        finally:
+            self._tracker.cancel(running)
 
-        def top_up() -> None:
-            # The window also follows workers that join while the study runs.
-            window = _WINDOW * max(
-                self.threads, sum(self._client.nthreads().values()) if running else 0
-            )
-            for position, job in islice(numbered, max(0, window - len(running))):
-                future = self._submit(position, job)
-                running[future] = position, job.steps
-                finished.add(future)
+    def _mark(self) -> Mark:
+        slot = self._free_slots.pop() if self._free_slots else next(self._slots)
+        return Mark((self._roster.anchor(), slot), uuid.uuid4().hex)
 
-        top_up()
-        while running:
-            if self._needed and not finished.has_ready():
-                self._watch(list(running))
-            batch = finished.next_batch()
-            done = [running.pop(future) for future in batch]
-            top_up()
-            for (position, steps), result in zip(done, self._client.gather(batch), strict=True):
-                receive(position, result)
-                self.progress.advance(steps)
+    def _settle(
+        self, agenda: Agenda, attempt: Attempt, mark: Mark | None, result: Any, error: Any
+    ) -> None:
+        if isinstance(error, ImportError):  # The preflight cannot see workers that join later.
+            name = error.name or "a module"
+            raise ClusterError(str(preflight.unimportable(name, "a worker", error))) from error
+        if error is not None:
+            raise error
+        self._free_slots += [mark.keys[1]] if mark else []
+        if isinstance(result, Died):
+            agenda.died(attempt, result.how)
+        else:
+            agenda.finished(attempt, result)
 
-    def _watch(self, futures: list[Future[Any]]) -> None:
-        """Wait for a result. Dask would wait for ever with a job whose one worker is gone."""
-        arrived = threading.Event()
-        for future in futures:
-            future.add_done_callback(lambda _: arrived.set())
-        while not arrived.wait(_WATCH_SECONDS):
-            if lost := self._needed - set(self._client.nthreads()):
-                self._client.cancel(futures)
-                raise WorkerLostError(f"The worker {min(lost)} was lost, with its scratch files.")
+    def _watch(self) -> None:
+        """Dask would wait for ever with a job whose one worker is gone."""
+        self._roster.call()
+        lost = self._needed - self._roster.present.keys()
+        if lost and any(held.origin.is_placed for held in self._tracker.awaited):
+            raise WorkerLostError(f"The worker {min(lost)} was lost, with its scratch files.")
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
-        futures = self._client.compute(list(values))
-        digests = self._client.gather(self._client.map(fingerprint, futures, pure=False))
-        return list(zip(map(self._publish, futures), digests, strict=True))
+        preflight.enforce(preflight.on_scheduler(self._client, {"dvalid": True}))
+        blocks = [
+            self._tracker.hold(partial(_again, f)) for f in self._client.compute(list(values))
+        ]
+        digests = self.gather([Job("digest", fingerprint, (block,)) for block in blocks])
+        return list(zip(map(self._publish, blocks), digests, strict=True))
 
-    def _publish(self, future: Future[Any]) -> Callable[[], Any]:
+    def _publish(self, block: Held) -> Callable[[], Any]:
         """As a job's inputs, all blocks would have to be on its worker at once."""
-        variable = Variable(_key("block"), self._client)
-        self._stashed.append(variable)
-        variable.set(future)
-        return partial(_fetch, variable.name)
+        variable = self._stashed[block] = Variable(new_key("block"), self._client)
+        variable.set(block.future)
+        return partial(fetch, variable.name)
 
     def cores_per_job(self, n_jobs: int) -> int:
         return 1
 
     def close(self) -> None:
+        self._tracker.cancel()
         if self._client.status == "running":
-            for variable in self._stashed:
+            for variable in self._stashed.values():
                 variable.delete()
-            self._client.cancel(list(self._futures))
             if "scratch" in vars(self):
                 self._client.run(self.scratch.clear, on_error="ignore")
+            self._roster.close()
 
-    def _submit(self, position: int, job: Job) -> Future[Any]:
-        claim = job.memory, self.budget.room
-        body = cloudpickle.dumps(partial(_admit, claim, self.config, job.function))
-        placement: dict[str, Any] = {}
+    def _submit(self, attempt: Attempt, mark: Mark | None = None) -> Held:
+        job, roster = attempt.job, self._roster
+        terms = Terms(
+            roster.versions, self.config, job.memory, self.budget.room, mark, attempt.alone
+        )
+        body = roster.pickled(partial(terms.attend, job.function))
+        self._needed |= {job.place} - {""}
         # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
         # all of them, which spreads the inputs.
-        if job.place:
-            self._needed.add(job.place)
-            placement = {"workers": [job.place]}
-        elif position < 2 * self.threads:
-            placement = {
-                "workers": [self.places[position % self.threads]],
-                "allow_other_workers": True,
-            }
-        future: Future[Any] = self._client.submit(
-            operator.call,
-            Task(None, pickle.loads, body),
-            *job.inputs,
-            key=_key(job.name),
-            **placement,
+        goes_round = attempt.position < 2 * self.threads and not attempt.alone
+        turn = self.places[attempt.position % self.threads] if goes_round else ""
+        make = partial(_task, roster, job.name, body, job.place, turn)
+        return self._tracker.hold(make, job.inputs, bool(job.place))
+
+
+def _task(roster: Roster, name: str, body: bytes, place: str, turn: str, *inputs: Any) -> Any:
+    worker = place or roster.newcomer() or turn
+    return roster.client.submit(
+        operator.call,
+        Task(None, pickle.loads, body),
+        *inputs,
+        key=new_key(name),
+        workers=[worker] if worker else None,
+        allow_other_workers=bool(worker) and not place,
+    )
+
+
+def _append(ended: deque[Any], *outcome: Any) -> None:
+    ended.append(outcome)
+
+
+def _again(block: Future[Any]) -> Future[Any]:
+    """Return a block of the user's own graph, computed again if Dask has given up on it."""
+    if block.status == "cancelled":
+        raise ClusterError(
+            "The Dask input was made from scattered data, which was lost with its worker. Write "
+            "the data to a store with to_zarr, or pass it from memory."
         )
-        self._futures.add(future)
-        return future
-
-
-def _admit(claim: tuple[int, int], *arguments: Any) -> Any:
-    with admitted(*claim):
-        return perform(*arguments)
-
-
-def _key(name: str) -> str:
-    """A key that is never reused: under an old key, Dask would return the old result."""
-    return f"{name}-{uuid.uuid4().hex}"
-
-
-def _fetch(name: str) -> Any:
-    future = Variable(name, get_client()).get()
-    if future.done():
-        return future.result()
-    with worker_client():  # The block was lost, and computing it again may need this thread.
-        return future.result()
+    if block.status == "error":
+        block.retry()
+    return block

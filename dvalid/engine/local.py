@@ -2,12 +2,10 @@
 
 import multiprocessing
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,71 +16,86 @@ from dask.delayed import Delayed, delayed
 from dask.task_spec import Task
 
 from dvalid.disk import Box
-from dvalid.engine.base import Engine, Handle, Job, inside_job, perform
+from dvalid.engine.agenda import Agenda, Attempt
+from dvalid.engine.base import Died, Engine, Handle, Job, inside_job, perform, wanted_while
 from dvalid.engine.budget import Budget, admitted
 from dvalid.engine.lanes import Lanes
+from dvalid.engine.parcels import Parcel, values
 from dvalid.engine.progress import Progress
+from dvalid.engine.scratch import current_worker
 from dvalid.fingerprint import fingerprint
 
-_WINDOW = 512  # Jobs per thread in one graph.
-
-
-@dataclass(frozen=True, eq=False)
-class _Held:
-    value: Any
+_PATIENCE = 2  # Nothing pre-empts these processes, but another program may exhaust the memory.
 
 
 class LocalEngine(Engine):
-    """Threads for dvalid's kernels, and processes for estimators once their work repays it."""
+    """Threads for dvalid's kernels, and processes for estimators that repay them or may crash."""
 
     def __init__(self, budget: Budget, progress: Progress) -> None:
         super().__init__([""] * budget.threads, budget, progress)
         self._pool = ThreadPoolExecutor(budget.threads, "dvalid")
         self._is_nested = inside_job.get()  # The job around it has claimed the memory.
-        self._lock = threading.Lock()
+        # A daemon, such as a member of a multiprocessing pool, may not start processes.
+        self._stays_here = (
+            self._is_nested or bool(current_worker()) or multiprocessing.current_process().daemon
+        )
 
     def share(self, value: Any) -> Handle:
-        return _Held(value)
+        return Parcel(value)
 
     def keep(self, jobs: Sequence[Job]) -> list[Handle]:
-        return [_Held(result) for result in self.gather(jobs)]
+        return [Parcel(result) for result in self.gather(jobs)]
 
     def run(
         self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
     ) -> None:
-        # A daemon, such as a member of a multiprocessing pool, may not start processes.
-        has_lanes = foreign and self.threads > 1 and not multiprocessing.current_process().daemon
-        lanes = Lanes(self.threads, self._folder) if has_lanes else None
+        first = list(islice(jobs := iter(jobs), self.threads))
+        agenda = Agenda(chain(first, jobs), receive, self.progress, _PATIENCE)
+        lanes, lock, ended = Lanes(self.threads, self._folder), threading.Lock(), threading.Event()
 
-        def work(waiting: deque[tuple[int, Job]]) -> None:
-            position, job = waiting.popleft()  # In the jobs' order, whatever Dask's.
-            function = partial(perform, self.config, job.function)
-            inputs = [[h.value for h in i] if isinstance(i, list) else i.value for i in job.inputs]
-            with admitted(0 if self._is_nested else job.memory, self.budget.room):
-                result = lanes.call(function, inputs) if lanes else function(*inputs)
-            with self._lock:
-                receive(position, result)
-                self.progress.advance(job.steps)
+        def work() -> None:
+            report: Callable[[], object] = int
+            with wanted_while(lambda: not ended.is_set()):
+                while True:
+                    with lock:
+                        if ended.is_set():
+                            return
+                        report()
+                        report = int  # Let go of the result.
+                        if not (attempt := agenda.take(self.threads)):
+                            return
+                    try:
+                        report = partial(
+                            agenda.finished, attempt, self._try(attempt, lanes, foreign)
+                        )
+                    except Died as death:
+                        report = partial(agenda.died, attempt, death.how)
 
-        numbered = enumerate(jobs)
+        graph = {(job.name, i): Task((job.name, i), work) for i, job in enumerate(first)}
         try:
-            while window := deque(islice(numbered, _WINDOW * self.threads)):
-                keys = [(job.name, position) for position, job in window]
-                graph = {key: Task(key, partial(work, window)) for key in keys}
-                if len(keys) == 1 or self.threads == 1:
-                    dask.local.get_sync(graph, keys)
-                else:
-                    dask.threaded.get(graph, keys, pool=self._pool)
+            if len(graph) > 1:
+                dask.threaded.get(graph, list(graph), pool=self._pool)
+            else:
+                dask.local.get_sync(graph, list(graph))
         finally:
-            if lanes:
-                lanes.close()
+            with lock:
+                ended.set()
+            lanes.close()
+
+    def _try(self, attempt: Attempt, lanes: Lanes, foreign: bool) -> Any:
+        job = attempt.job
+        function, untrusted = partial(perform, self.config, job.function), job.untrusted
+        with admitted(0 if self._is_nested else job.memory, self.budget.room):
+            if self._stays_here or not (foreign or untrusted):
+                return function(*values(job.inputs))
+            return lanes.call(function, job.inputs, untrusted)
 
     def stash(self, values: Sequence[Delayed]) -> list[tuple[Callable[[], Any], str]]:
         save = delayed(partial(_save, self._folder()))
         return list(compute(*map(save, values), scheduler="threads", pool=self._pool))
 
     def cores_per_job(self, n_jobs: int) -> int:
-        return max(1, self.threads // n_jobs)
+        return max(1, self.threads // max(n_jobs, 1))
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

@@ -1,17 +1,16 @@
 """Choose the engine for a study."""
 
-import sys
-from contextlib import suppress
 from typing import Any
 
 from dask.system import CPU_COUNT
 
+from dvalid.data.remote import client_for
 from dvalid.engine.base import Engine, inside_job
 from dvalid.engine.budget import Budget, machine_memory
 from dvalid.engine.local import LocalEngine
 from dvalid.engine.progress import Progress
 from dvalid.engine.scratch import current_worker
-from dvalid.errors import InputError, one_of
+from dvalid.errors import one_of
 
 
 def start_engine(
@@ -28,19 +27,7 @@ def start_engine(
 
 def find_client(client: Any) -> Any:
     """Return the client that a `client` argument stands for, or None for this machine."""
-    # No client can exist unless distributed, which is slow to import, has been imported.
-    distributed = sys.modules.get("distributed")
-    if distributed and client is None and not _in_task():
-        with suppress(ValueError):
-            client = distributed.Client.current()
-    if client is None or inside_job.get():
-        return None
-    if not (distributed and isinstance(client, distributed.Client)) or client.status != "running":
-        raise InputError(
-            f"client is a {type(client).__name__} that cannot run tasks. Pass a running "
-            "distributed.Client, or leave it out to use this machine."
-        )
-    return client
+    return None if inside_job.get() else client_for(client)
 
 
 def start_here(progress: bool | None = False, limit: int | None = None) -> Engine:

@@ -14,7 +14,7 @@ from dvalid.arrays import Array
 from dvalid.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Candidate:
     """One model with one setting of its parameters."""
 

@@ -1,7 +1,8 @@
 """Check users' estimators, and make their fits repeatable."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,51 @@ from sklearn.utils import check_random_state, get_tags
 
 from dvalid.errors import InputError, whole_number
 
+AT_ONCE = 1024
+"""How many candidates' models are held at a time."""
+
+TRUSTED = {"builtins", "dvalid", "numpy", "pandas", "scipy", "sklearn"}
+"""The packages whose code may be fitted in the user's own process."""
+
 _PARAMETER_NAMES: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
+
+
+class Picked(Mapping[int, Any]):
+    """Some models by their numbers. It holds none of them, so those of a large grid stay unmade."""
+
+    def __init__(self, models: Sequence[Any] | Mapping[int, Any], numbers: Iterable[int] = ()):
+        self._models, self._numbers = models, dict.fromkeys(numbers)
+
+    def add(self, number: int) -> None:
+        """Pick one more."""
+        self._numbers[number] = None
+
+    def __getitem__(self, number: int) -> Any:
+        if number not in self._numbers:
+            raise KeyError(number)
+        return self._models[number]
+
+    def __contains__(self, number: object) -> bool:
+        return number in self._numbers
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
+def in_portions(models: Mapping[int, Any]) -> Iterator[dict[int, Any]]:
+    """Yield numbered models, as many as may be held at a time."""
+    numbered = iter(models.items())
+    while portion := dict(islice(numbered, AT_ONCE)):
+        yield portion
+
+
+def is_untrusted(model: Any) -> bool:
+    """Return whether a model runs any code but scikit-learn's and dvalid's."""
+    modules = {getattr(own, "__module__", None) or type(own).__module__ for own in contents(model)}
+    return any(module.partition(".")[0] not in TRUSTED for module in modules)
 
 
 def classifies(model: Any) -> bool:

@@ -18,6 +18,7 @@ from dvalid.routes.refit.trial import Entrant
 _JOBS_IN_MEMORY = 24
 _JOBS_ON_A_STORE = 6
 _MOST_FITS = 1024
+_MOST_ENTRANTS = 64  # Of those that share only a read. Each is some hundred bytes of the task.
 
 Batch: TypeAlias = tuple[Sequence[Entrant], range]
 """Some candidates on a run of folds."""
@@ -32,8 +33,13 @@ class Schedule:
     spare_bytes: int  # What a job may keep of the outputs of shared steps.
 
     @classmethod
-    def of(cls, problem: Problem, entrants: Sequence[Entrant], request: Request) -> Self:
-        """Keep candidates with a costly first step in common together, if memory allows."""
+    def of(
+        cls, problem: Problem, entrants: Sequence[Entrant], n_candidates: int, request: Request
+    ) -> Self:
+        """Schedule a portion of `n_candidates`.
+
+        Those with a costly first step in common are kept together, if memory allows.
+        """
         budget, split, threads = problem.engine.budget, request.split, problem.engine.threads
         scored = problem.census.n_rows * (request.scoring.bytes_per_row + 24 * request.predictions)
         size = partial(fit_bytes, problem, *split.largest)
@@ -46,7 +52,7 @@ class Schedule:
         def most_fits(spare: int) -> int:
             return pooling.at_once(min(1 + max(spare, 0) // max(per_fit, 1), _MOST_FITS))
 
-        per_job = max(len(entrants) * len(split.folds) // n_jobs, 1)
+        per_job = max(n_candidates * len(split.folds) // n_jobs, 1)
         # Sharing a read takes more copies.
         per_job = min(per_job, most_fits(budget.share - size(2) - scored))
         families, others = _families(entrants, most_fits(budget.room - size(3) - scored))
@@ -57,7 +63,8 @@ class Schedule:
             return [(group, run) for group, most in pairs for run in _runs(len(split.folds), most)]
 
         batches = _fill_last_round(on_folds(families), threads)
-        batches += on_folds([others[run.start : run.stop] for run in _runs(len(others), per_job)])
+        runs = _runs(len(others), min(per_job, _MOST_ENTRANTS))
+        batches += on_folds([others[run.start : run.stop] for run in runs])
         shares = any(len(group) > 1 for group, _ in batches)
         copies = (shares or request.train_score) + any(len(run) > 1 for _, run in batches)
         n_fits = max(len(group) * len(run) for group, run in batches)

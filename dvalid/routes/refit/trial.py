@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from dvalid.block import FIELDS, Block
 from dvalid.data.source import Source
+from dvalid.engine.base import stop_if_abandoned
 from dvalid.engine.sharing import native_threads
 from dvalid.errors import StoreError
 from dvalid.metrics.protocol import Predictions
@@ -33,6 +34,7 @@ class Entrant:
     fitter: Fitter
     methods: tuple[str, ...]
     keys: tuple[str, ...]  # Of the steps that it could share.
+    untrusted: bool
 
     def after(self, n_steps: int) -> Self:
         """Return what is left of it after its first steps."""
@@ -132,6 +134,7 @@ def _advance(stage: _Stage, fitter: Fitter) -> _Stage | None:
 
 
 def _fit_and_score(entrant: Entrant, train: Block, stage: _Stage) -> Outcome:
+    stop_if_abandoned()
     model, request, scoring = clone(entrant.fitter.model), stage.request, stage.request.scoring
     kept: list[Predictions] = []
 

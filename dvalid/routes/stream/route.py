@@ -1,19 +1,20 @@
 """The routes of `Incremental` and `Subsample`, whose recipes say how to fit them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any, Self, TypeVar
 
 from sklearn.base import clone
 
 from dvalid.data.source import Source
-from dvalid.engine.base import Job
+from dvalid.engine.base import Fits, Job
 from dvalid.engine.sharing import native_threads
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
-from dvalid.routes.models import cap_jobs
+from dvalid.routes.keeping.remainder import n_unbooked, unbooked
+from dvalid.routes.models import cap_jobs, in_portions, is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit.footprint import Pooling, scored_bytes
@@ -51,9 +52,12 @@ class WrapperRoute:
             request.methods(model)
         return None
 
-    def cost(self, problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+    def cost(self, problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
         """Return what `run` would spend."""
-        shifts, budget = list(_Shift.plan(problem, models, request)), problem.engine.budget
+        cores = problem.engine.cores_per_job(len(models) * len(request.split.folds))
+        planned = _Shift.plan(problem, models, request, cores)
+        shifts = [replace(shift, recipes={}) for shift in planned]
+        budget = problem.engine.budget
         heaviest = max(shifts, key=lambda shift: shift.memory)
         needs, memory = heaviest.needs, heaviest.memory
         at_once = peak(budget, memory, len(shifts)) // memory
@@ -67,22 +71,34 @@ class WrapperRoute:
         refusal = refusal or Pooling.of(problem, request).refusal()
         return Cost(len(shifts), passes, at_once * memory, scratch, refusal)
 
-    def run(self, problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+    def run(self, problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
         """Fit and score each numbered candidate on each fold."""
         engine, request = problem.engine, ledger.request
-        n_fits = len(models) * len(request.split.folds)
+        n_fits = n_unbooked(ledger, models)
         cores = engine.cores_per_job(n_fits)
-        for model in models.values():
-            cap_jobs(model, cores)
         name = "loo" if request.split.leaves_one_out else "fold"
         inputs, reader_of = (problem.data.handle, engine.share(request)), readers(engine)
 
-        def job(shift: _Shift) -> Job:
-            steps = len(shift.recipes) * len(shift.folds)
-            return Job(name, partial(shift.work, reader_of, cores), inputs, steps, shift.memory)
+        def job(whole: _Shift, numbers: Sequence[int], folds: Sequence[int]) -> Job:
+            shift = replace(whole, recipes={n: whole.recipes[n] for n in numbers}, folds=folds)
+            fits = Fits(
+                numbers,
+                folds,
+                lambda number, fold: job(shift, [number], range(fold, fold + 1)),
+                lambda number, fold, error: [Outcome.failed(request, number, fold, 0.0, error)],
+            )
+            work, steps = partial(shift.work, reader_of, cores), len(numbers) * len(folds)
+            return Job(
+                name, work, inputs, steps, shift.memory, untrusted=shift.untrusted, fits=fits
+            )
 
+        jobs = (
+            job(shift, *left)
+            for shift in _Shift.plan(problem, models, request, cores)
+            for left in unbooked(ledger, list(shift.recipes), shift.folds)
+        )
         engine.progress.start(n_fits, "fit")
-        engine.run(map(job, _Shift.plan(problem, models, request)), ledger.receive, foreign=True)
+        engine.run(jobs, ledger.receive, foreign=True)
         return []
 
     def fit(self, problem: Problem, model: Any) -> Any:
@@ -109,6 +125,14 @@ def _recipe(model: Any) -> Recipe:
     return clone(model).wrapped()  # type: ignore[no-any-return]
 
 
+def _families(models: dict[int, Any], cores: int) -> Iterator[tuple[dict[int, Recipe], bool]]:
+    """Yield the recipes that can share their rows, and whether any of them is untrusted."""
+    for model in models.values():
+        cap_jobs(model, cores)
+    for family in kindred({number: _recipe(model) for number, model in models.items()}):
+        yield family, any(is_untrusted(models[number]) for number in family)
+
+
 @dataclass(frozen=True)
 class _Shift:
     """One job: some kindred recipes on a run of folds."""
@@ -117,15 +141,19 @@ class _Shift:
     folds: Sequence[int]
     needs: Needs
     memory: int
+    untrusted: bool
 
     @classmethod
-    def plan(cls, problem: Problem, models: dict[int, Any], request: Request) -> Iterator[Self]:
+    def plan(
+        cls, problem: Problem, models: Mapping[int, Any], request: Request, cores: int
+    ) -> Iterator[Self]:
         """Cut the candidates and folds into jobs."""
         split, engine = request.split, problem.engine
         n_folds, n_jobs = len(split.folds), _JOBS_PER_THREAD * engine.threads
         per_fit = scored_bytes(problem, request)
         most = Pooling.of(problem, request).at_once(_MOST_RECIPES)
-        for family in kindred({number: _recipe(model) for number, model in models.items()}):
+        portions = (_families(portion, cores) for portion in in_portions(models))
+        for family, untrusted in chain.from_iterable(portions):
             needs_of = partial(
                 next(iter(family.values())).needs, problem, split.largest[0], per_fit
             )
@@ -139,7 +167,8 @@ class _Shift:
                 run = max(run, min(n_folds // n_jobs, _MOST_FOLDS // size))
             memory = needs.memory + size * run * per_fit
             for numbers, folds in product(runs(list(family), size), runs(range(n_folds), run)):
-                yield cls({number: family[number] for number in numbers}, folds, needs, memory)
+                recipes = {number: family[number] for number in numbers}
+                yield cls(recipes, folds, needs, memory, untrusted)
 
     def work(
         self, reader_of: Readers, cores: int, source: Source, request: Request
