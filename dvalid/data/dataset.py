@@ -1,7 +1,7 @@
 """The `Dataset`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -20,6 +20,7 @@ from dvalid.data.remote import RemoteColumn
 from dvalid.data.source import Source
 from dvalid.data.stores import as_store
 from dvalid.data.writer import write
+from dvalid.data.xarray_grids import flatten, is_gridded
 from dvalid.data.zarr_arrays import accepted_names
 from dvalid.errors import InputError, whole_number
 from dvalid.splits.folds import Selection
@@ -33,11 +34,13 @@ class Dataset:
     Parameters
     ----------
     X : (rows, features)
-        NumPy, pandas, SciPy sparse, zarr, Dask (array or DataFrame) or xarray.
+        NumPy, pandas, SciPy sparse, zarr, Dask (array or DataFrame) or xarray. The cells of N-D
+        xarray variables, such as (time, lat, lon), are the rows.
     y : (rows,) or (rows, targets), optional
         Studies leave out, and count, rows whose target is NaN, None or empty text.
     groups : (rows,), optional
-        Rows of one group stay together in every split and bag.
+        Rows of one group stay together in every split and bag. For N-D variables, this may
+        name a coordinate, such as "time" or "time.year".
     weights : (rows,), optional
         They reach every fit and metric.
     pos_label : optional
@@ -62,11 +65,15 @@ class Dataset:
         missing_chunks: Any = "error",
     ) -> None:
         accepted_names(missing_chunks)
-        X = rows_first(X, y)
         given = {"y": y, "groups": groups, "weights": weights}
         given = {"X": X} | {name: values for name, values in given.items() if values is not None}
+        if is_gridded(X):
+            given, axes = flatten(given)
+        else:
+            given["X"] = rows_first(X, y)
+            axes = axes_of(given["X"])
         columns = {name: as_column(name, values, missing_chunks) for name, values in given.items()}
-        self._hold(columns, axes_of(X), pos_label)
+        self._hold(columns, axes, pos_label)
         check_order(given)
 
     def _hold(self, columns: Mapping[str, Column], axes: Axes, pos_label: Any) -> None:
@@ -162,7 +169,7 @@ class Dataset:
 def open_dataset(
     store: Any,
     *,
-    features: str = "X",
+    features: str | Sequence[str] = "X",
     target: str | None = "y",
     groups: str | None = None,
     weights: str | None = None,
@@ -178,8 +185,10 @@ def open_dataset(
     store : path, URL or zarr store
     features, target : str
         The names of the arrays. Pass `target=None` for rows that are only to be predicted.
+        `features` may list N-D xarray variables, whose cells are then the rows.
     groups, weights : str, optional
-        By default, arrays named "groups" and "weights" are used if they are there.
+        By default, arrays named "groups" and "weights" are used if they are there. With N-D
+        variables, these may name a coordinate.
     pos_label : optional
     missing_chunks : "error", "fill" or list of array names
         zarr writers often leave out chunks that hold only the fill value, which looks exactly

@@ -14,6 +14,7 @@ from scipy import sparse
 from dvalid.block import as_labels
 from dvalid.data.columns import Column, MemoryColumn
 from dvalid.data.graphs import GraphColumn
+from dvalid.data.grids import Grid
 from dvalid.data.zarr_arrays import ZarrColumn
 from dvalid.errors import InputError
 
@@ -25,18 +26,19 @@ class Axes:
     features: list[Any] | None = None
     dimension: str = "row"
     coordinates: dict[str, Any] = field(default_factory=dict)  # Each an array, or a ZarrColumn.
+    grid: Grid | None = None  # If the rows are the cells of one.
 
 
 def rows_first(X: Any, y: Any) -> Any:
     """Return xarray features as a DataArray whose first dimension is the target's."""
-    X = _stacked(X, "feature")
+    X = side_by_side(X, "feature")
     if isinstance(X, xr.DataArray) and isinstance(y, xr.DataArray):
         shared = [dimension for dimension in y.dims if dimension in X.dims]
         return X.transpose(*shared[:1], ...)
     return X
 
 
-def _stacked(values: Any, dimension: str) -> Any:
+def side_by_side(values: Any, dimension: str) -> Any:
     """Return the variables of an xarray Dataset side by side."""
     if not isinstance(values, xr.Dataset):
         return values
@@ -44,11 +46,11 @@ def _stacked(values: Any, dimension: str) -> Any:
     if others or not values:
         found = f"variables that are not numbers, {others}" if others else "no variables"
         raise InputError(f"The xarray Dataset has {found}. Pass numeric ones, or a DataFrame.")
-    return values.map(_lazy).to_dataarray(dimension).transpose(..., dimension)
+    return values.map(lazy).to_dataarray(dimension).transpose(..., dimension)
 
 
-def _lazy(values: xr.DataArray) -> xr.DataArray:
-    """An array that xarray opened without Dask is on disk, and its `data` would load it all."""
+def lazy(values: xr.DataArray) -> xr.DataArray:
+    """Put in Dask an array that xarray opened without it: its `data` would load it all."""
     if values.chunks is not None or not {"source", "preferred_chunks"} & set(values.encoding):
         return values
     return values.chunk("auto" if values.dtype.kind in "biuf" else 2**16)
@@ -89,9 +91,9 @@ def axes_of(X: Any) -> Axes:
 
 def as_column(name: str, values: Any, missing_chunks: Any) -> Column:
     """Wrap an input without reading it."""
-    values = _stacked(values, "column")
+    values = side_by_side(values, "column")
     if isinstance(values, xr.DataArray):
-        values = _lazy(values).data
+        values = lazy(values).data
     if isinstance(values, zarr.Array):
         column = ZarrColumn.open(values, missing_chunks)
         check_shape(name, column.array.shape, column.array.dtype)

@@ -11,6 +11,7 @@ from dvalid.data.columns import Column
 from dvalid.data.inputs import Axes, as_column
 from dvalid.data.layouts import FORMAT, PackedColumn
 from dvalid.data.remote import RemoteColumn, client_for, on_a_worker
+from dvalid.data.stored_grids import read_grid
 from dvalid.data.stores import RESTORE, as_store, explained, shown
 from dvalid.data.zarr_arrays import ZarrColumn, accepted_names, dimensions, read_mode
 from dvalid.errors import InputError, StoreError
@@ -68,6 +69,13 @@ def _read(store: Store, path: str | None, names: dict[str, Any], missing_chunks:
             names = names | {optional: optional}
         elif names[optional] is None and optional in notes.get("labels", ()):
             raise StoreError(f"{shown(group.store)} has lost its array {optional!r}. {RESTORE}")
+    if _is_gridded(group, names["X"]):
+        found = read_grid(
+            names,
+            lambda name: ZarrColumn.open(_array(group, name), missing_chunks),
+            partial(_member, group),
+        )
+        return *found, None
     stored = notes.get("features") if names["X"] == "X" else None
     columns: dict[str, Column] = {}
     for field, name in names.items():
@@ -80,6 +88,12 @@ def _read(store: Store, path: str | None, names: dict[str, Any], missing_chunks:
             columns[field] = as_column(field, _array(group, name), missing_chunks)
     axes = Axes(stored["names"]) if stored else _axes(group, names)
     return columns, axes, notes.get("pos_label") if names["y"] == "y" else None
+
+
+def _is_gridded(group: zarr.Group, features: Any) -> bool:
+    if isinstance(features, str) and (array := _member(group, features)) is not None:
+        return len(dimensions(array)) > 2
+    return isinstance(features, list | tuple)
 
 
 def _open_group(store: Store, path: str | None) -> zarr.Group:

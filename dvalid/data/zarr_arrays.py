@@ -84,16 +84,22 @@ class ZarrColumn:
         return np.arange(0, self.n_rows, self.array.chunks[0])
 
     def read(self, start: int, stop: int) -> Array:
-        rows = f"Rows {start} to {stop} of {self.array.path!r} in {shown(self.store)}"
+        return self.read_box((slice(start, stop),))
+
+    def read_box(self, box: tuple[slice, ...]) -> Array:
+        """Return a range along each of the first dimensions."""
+        rows = f"Rows {box[0].start} to {box[0].stop} of {self.array.path!r} in {shown(self.store)}"
         with explained(f"{rows} cannot be read", RESTORE):
-            values: Array = self.array[start:stop]
+            values: Array = self.array[box]
         if values.dtype.kind == "T":
             values = values.astype(object)
         if GAPS in self.array.attrs:
             return restore_gaps(values, self.array.attrs[GAPS])
         if not self.encoding:
             return values
-        packed = xr.Dataset({"values": (("row", "column")[: values.ndim], values, self.encoding)})
+        packed = xr.Dataset(
+            {"values": ([f"axis{i}" for i in range(values.ndim)], values, self.encoding)}
+        )
         return xr.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
 
     def probe(self) -> None:
