@@ -4,14 +4,19 @@ PYTHON ?= python3
 TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 VENV := .venv/$(TAG)
 BIN := $(VENV)/bin
+TOOLS ?= $(CURDIR)/.venv/tools
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-deploy lint bench clean
 
 demo: $(VENV)/has-core
 	$(BIN)/dvalid demo
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Needs root, and the programs that .ci/run installs.
+test-deploy: $(VENV)/has-test $(VENV)/has-deploy
+	PATH="$(TOOLS)/bin:$$PATH" tests/deploy/isolated $(BIN)/pytest -q tests/deploy $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
