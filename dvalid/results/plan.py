@@ -6,6 +6,8 @@ from html import escape
 import pandas as pd
 from dask.utils import format_bytes
 
+from dvalid.text import printable
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
@@ -39,10 +41,14 @@ class Plan:
     def __repr__(self) -> str:
         table = self._shown()
         reasons = [f"{route}: {why}" for route, why in table.pop("why").items()]
-        return "\n".join([table.reset_index().to_string(index=False), *reasons, self._verdict()])
+        lines = map(printable, [*reasons, self._verdict()])
+        return "\n".join([table.reset_index().to_string(index=False), *lines])
 
     def _repr_html_(self) -> str:
-        return f"{self._shown().to_html()}<p>{escape(self._verdict())}</p>"
+        table = self._shown().assign(why=self.routes["why"].map(printable)).to_html()
+        verdict = escape(printable(self._verdict()))
+        # Without these classes a notebook sets what lies between dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{verdict}</p></div>'
 
     def _shown(self) -> pd.DataFrame:
         sizes = {name: list(map(format_bytes, self.routes[name])) for name in ("memory", "scratch")}

@@ -88,7 +88,7 @@ def plot(
         top=top if top is None else whole_number("top", top, least=1),
     )
     if ax is not None:
-        KINDS[kind].draw(Sheet(ax), result, **options)
+        KINDS[kind].draw(Sheet(ax, result), result, **options)
         return ax
     return _on_new_figure(kind, result, options)
 
@@ -111,7 +111,7 @@ def _on_new_figure(kind: str, result: xr.Dataset, options: dict[str, Any]) -> Ax
     from matplotlib import pyplot
 
     figure = pyplot.figure()
-    sheet = Sheet.on(figure)
+    sheet = Sheet.on(figure, result)
     try:
         KINDS[kind].draw(sheet, result, **options)
     except BaseException:

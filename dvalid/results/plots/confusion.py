@@ -7,8 +7,7 @@ import xarray as xr
 from matplotlib.ticker import PercentFormatter
 
 from dvalid.arrays import Floats, Ints
-from dvalid.errors import InputError
-from dvalid.results.plots.reading import loaded, one_candidate, table, unscored
+from dvalid.results.plots.reading import NothingToDrawError, loaded, one_candidate, table, unscored
 from dvalid.results.plots.sheet import Sheet
 
 _MOST_NUMBERED = 21
@@ -25,7 +24,7 @@ def confusion(
     own, which = one_candidate(result, candidate, metric)
     classes = table(own, "actual", "actual")
     if not np.array_equal(classes, table(own, "predicted", "predicted")) or len(classes) < 2:
-        raise InputError(
+        raise NothingToDrawError(
             "The confusion matrix has been cut unevenly. Select the same two or more classes "
             "along `actual` and `predicted`, or pass top= to draw fewer."
         )

@@ -14,7 +14,13 @@ import xarray as xr
 
 from dvalid.arrays import Bools, Floats, Ints
 from dvalid.errors import InputError
-from dvalid.results.plots.reading import one_candidate, row_blocks, table, unscored
+from dvalid.results.plots.reading import (
+    NothingToDrawError,
+    one_candidate,
+    row_blocks,
+    table,
+    unscored,
+)
 from dvalid.results.plots.sheet import GREY, Sheet
 
 MOST_THRESHOLDS = 2**12
@@ -82,18 +88,18 @@ def _draw(sheet: Sheet, shape: _Shape, own: xr.Dataset, which: str, label: Any, 
     chosen, entries = _chosen_classes(own, classes, label, top), []
     tallies = {column: _tally(own, column, classes[column]) for column in chosen}
     if not any(folds for folds, _ in tallies.values()):
-        raise InputError(
+        raise NothingToDrawError(
             f"No fold tested both {classes[chosen[0]]!r} and another class, so there is no curve. "
             "Pass another label=, or run the study with cv=dv.KFold()."
         )
-    style = {"drawstyle": "steps-pre" if shape.is_stepped else "default"}
+    style: dict[str, Any] = {"drawstyle": "steps-pre" if shape.is_stepped else "default"}
     for column, (folds, is_exact) in tallies.items():
         curves, color = [shape.points(*fold) for fold in folds], sheet.color()
         if not curves:
             continue
         x, y = curves[0]
         if len(curves) > 1:
-            x, y = _GRID, sum(shape.on_grid(*curve) for curve in curves) / np.float64(len(curves))
+            x, y = _GRID, np.mean([shape.on_grid(*curve) for curve in curves], axis=0)
         for curve in curves if len(chosen) == 1 and 1 < len(curves) <= _MOST_FOLD_LINES else ():
             sheet.ax.plot(*curve, color=color, alpha=0.3, linewidth=0.7, **style)
         (line,) = sheet.ax.plot(x, y, color=color, linewidth=1.8, **style)
@@ -169,7 +175,8 @@ def _thinned(values: Floats, most: int) -> Floats:
     """Return evenly spaced ones of sorted values, with both ends."""
     if len(values) <= most:
         return values
-    return values[np.linspace(0, len(values) - 1, most).round().astype(int)]
+    places: Ints = np.linspace(0, len(values) - 1, most).round().astype(int)
+    return values[places]
 
 
 def _scored(result: xr.Dataset, label: Any) -> Iterator[tuple[Floats, Bools, Ints, Floats | None]]:

@@ -23,17 +23,17 @@ def oob(sheet: Sheet, result: xr.Dataset, metric: str | None = None) -> None:
     """Draw each mode against the trees, above the share of rows that it covers."""
     own, entries = deciding(result, metric), []
     values, coverage = (numbers(own, name, "mode", "tree") for name in ("oob_error", "coverage"))
-    strip = sheet.panel("coverage")
-    x = _tree_axis(strip, own)
+    below = sheet.panel("coverage")
+    x = _tree_axis(below, own)
     for mode, scores, shares in zip(table(own, "mode", "mode"), values, coverage, strict=True):
-        style = _STYLES[mode] | {"color": sheet.color(), "rasterized": len(x) > MOST_SHAPES}
+        style = dict(_STYLES[mode], color=sheet.color(), rasterized=len(x) > MOST_SHAPES)
         if len(x) == 1:
             style |= {"marker": "o", "markersize": 6}
         (line,) = sheet.ax.plot(x, scores, **style)
-        strip.plot(x, shares, clip_on=False, **style)
+        below.plot(x, shares, clip_on=False, **style)
         entries.append((line, _entry(mode, scores, shares)))
-    strip.set(ylim=(0, 1.08), yticks=(0, 0.5, 1), ylabel="Coverage")
-    strip.yaxis.set_major_formatter(PercentFormatter(1))
+    below.set(ylim=(0, 1.08), yticks=(0, 0.5, 1), ylabel="Coverage")
+    below.yaxis.set_major_formatter(PercentFormatter(1))
     sheet.resize(6.4, 4.4)
     is_filled = own.attrs.get("in_bag") == "fill" and (coverage < 1).any()
     note = "Rows not covered are scored with the default prediction" if is_filled else ""
@@ -53,7 +53,7 @@ def _tree_axis(ax: Axes, result: xr.Dataset) -> Array:
     elif np.array_equal(trees + 1, places):
         ax.set_xlabel("Trees")
     else:
-        named = dict(zip(places.tolist(), map(str, trees), strict=True))
+        named: dict[float, str] = dict(zip(places.tolist(), map(str, trees), strict=True))
         ax.xaxis.set_major_formatter(lambda place, _: named.get(place, ""))
         ax.set_xlabel("Tree number, in the order selected")
     return places
@@ -64,7 +64,9 @@ def _entry(mode: str, scores: Floats, shares: Floats) -> str:
     if not known.any():
         return f"{mode.capitalize()}: no value"
     if mode == "individual":
-        return f"Individual: mean {scores[known].mean():.3g}, coverage {percent(shares.mean())}"
+        return (
+            f"Individual: mean {scores[known].mean():.3g}, coverage {percent(shares[known].mean())}"
+        )
     ends = "ends at " if mode == "cumulative" else ""
     return (
         f"{mode.capitalize()}: {ends}{scores[known][-1]:.3g}, coverage {percent(shares[known][-1])}"
@@ -82,7 +84,7 @@ def importance(sheet: Sheet, result: xr.Dataset, top: int = 20) -> None:
     shown, ax = np.argsort(-values, kind="stable")[:top], sheet.ax
     lengths = numbers(result, "importance", "feature")[shown]
     ax.barh(range(len(shown)), np.nan_to_num(lengths), height=0.7, color=sheet.color())
-    for place in np.flatnonzero(np.isnan(lengths)):
+    for place in np.flatnonzero(np.isnan(lengths)).tolist():
         words = "undefined" if np.isnan(values[shown[place]]) else "the same in every tree"
         ax.text(0, place, f" {words}", color=GREY, va="center")
     ax.axvline(0, color="k", linewidth=0.8)

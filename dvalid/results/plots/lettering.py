@@ -11,6 +11,8 @@ from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
+from dvalid.text import printable
+
 _MOST_CHARACTERS = 120
 
 
@@ -30,12 +32,10 @@ def letter(texts: Iterable[Any], room: float, *, for_browser: bool) -> Lettering
     would stand for it look alike. A browser brings its own fonts, so there it is kept.
     """
     whole = [str(text) for text in texts]
-    cut = [_ends(text, _MOST_CHARACTERS) for text in whole]
+    cut = [printable(_ends(text, _MOST_CHARACTERS)) for text in whole]
     families, lacking = list(mpl.rcParams["font.family"]), set()
-    for character in sorted(set("".join(cut))):
-        if not character.isprintable():
-            lacking.add(character)
-        elif not for_browser and not any(ord(character) in _glyphs(name) for name in families):
+    for character in () if for_browser else sorted(set("".join(cut))):
+        if not any(ord(character) in _glyphs(name) for name in families):
             if family := _family_with(character):
                 families.append(family)
             else:

@@ -8,9 +8,17 @@ import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from dvalid.arrays import Array, Ints
-from dvalid.errors import InputError, one_of
+from dvalid.errors import one_of
 from dvalid.results.choice import deciding
-from dvalid.results.plots.reading import names, numbers, ranking, scored_rows, table, varying
+from dvalid.results.plots.reading import (
+    NothingToDrawError,
+    names,
+    numbers,
+    ranking,
+    scored_rows,
+    table,
+    varying,
+)
 from dvalid.results.plots.scores import TRAINING, axis_name, curve, is_geometric, with_interval
 from dvalid.results.plots.sheet import Sheet
 
@@ -21,14 +29,15 @@ def parameter(
     sheet: Sheet, result: xr.Dataset, metric: str | None = None, param: str | None = None
 ) -> None:
     """Draw one line for each setting of the other parameters, or if they are many, the best."""
-    result = deciding(result, metric)
+    # Picking a line's candidates would copy their predictions.
+    result = deciding(result, metric).drop_dims(["row", "actual"], errors="ignore")
     param = _most_varied(result) if param is None else param
     one_of("param", param, *varying(result))
     order = ranking(result, metric)
     x, ticks = _places(table(result, f"param_{param}", "candidate"), order)
     shown = order[np.isfinite(x[order])]
     if not len(shown):
-        raise InputError(f"param={param!r} has no finite value. Pass kind='candidates'.")
+        raise NothingToDrawError(f"param={param!r} has no finite value. Pass kind='candidates'.")
     lines, note = _lines(result, param, x, shown)
     for number, positions in enumerate(lines if ticks else ()):
         x[positions] += 0.07 * (number - (len(lines) - 1) / 2)
@@ -39,7 +48,11 @@ def parameter(
         entries.append((ring, f"Best: {names(result, [best])[0]}"))
     _scale(sheet, x[shown], ticks)
     n_absent = len(order) - np.isfinite(score[shown]).sum()
-    absent = f"{n_absent:,} of {len(order):,} candidates are not shown, for lack of a score or a value" if n_absent else ""
+    absent = (
+        f"{n_absent:,} of {len(order):,} candidates are not shown, for lack of a score or a value"
+        if n_absent
+        else ""
+    )
     sheet.titles(param, axis_name(result), note, absent)
     sheet.legend(entries, "beside" if len(lines) > 3 else "best")
 

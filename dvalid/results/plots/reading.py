@@ -17,11 +17,15 @@ BLOCK_VALUES = 2**19
 _KNOWN = {"score", "fold_score", "oob_error", "importance", "confusion", "prediction"}
 
 
+class NothingToDrawError(InputError):
+    """The result has the variables that a plot needs, but no values in them."""
+
+
 def opened(result: Any) -> xr.Dataset:
     """Return a result as a Dataset, with all in memory but what grows with rows or classes."""
     if isinstance(result, xr.DataArray):
         name = "oob_error" if "coverage" in result.coords else result.name
-        result = result.to_dataset(name=name or "values").assign_attrs(result.attrs)
+        result = result.to_dataset(name=name or "values")
     if not isinstance(result, xr.Dataset) or not _KNOWN & set(result.data_vars):
         raise InputError(
             f"This {type(result).__name__} is not a result. Pass what a study such as sweep, "
@@ -32,9 +36,12 @@ def opened(result: Any) -> xr.Dataset:
     has_scores = {"score", "fold_score", "oob_error"} & set(result.data_vars)
     if has_scores and not {"metric", "greater_is_better"} <= set(result.coords):
         raise InputError("The result no longer names its metric. Select it without drop=True.")
+    for name in {"oob_error", "score"} & set(result.data_vars):  # A saved cube keeps them there.
+        result = result.assign_attrs(result[name].attrs | result.attrs)
     large = {"row", "actual", "feature"}
     small = [name for name, values in result.variables.items() if not large & set(values.dims)]
-    return result.merge(loaded(result[small]), overwrite_vars=small, compat="override")
+    whole: xr.Dataset = result.merge(loaded(result[small]), overwrite_vars=small, compat="override")
+    return whole
 
 
 def loaded(values: Any) -> Any:
@@ -90,8 +97,9 @@ def one_candidate(result: xr.Dataset, candidate: Any, metric: str | None) -> tup
     if n_candidates == 1:
         return own, ""
     (name,) = names(result, order[:1])
-    is_best = len(order) > 1 and "score" in own and own["score"].notnull().any()
-    return own, f"Best of {len(order):,}: {name}" if is_best else name
+    scores = at_full_size(deciding(result, metric))["score"] if "score" in result else None
+    n_rivals = 0 if scores is None else int(scores[order].count())
+    return own, f"Best of {n_rivals:,}: {name}" if n_rivals > 1 else name
 
 
 def varying(result: xr.Dataset) -> list[str]:
@@ -161,4 +169,4 @@ def unscored(result: xr.Dataset, lacking: str) -> InputError:
     """Return the refusal for a candidate that lacks something, with its failure if it has one."""
     failures = np.ravel(result["failure"]) if "failure" in result else ()
     cause = next((f" ({text})" for text in failures if text), "")
-    return InputError(f"The candidate has no {lacking}{cause}. Pass another candidate=.")
+    return NothingToDrawError(f"The candidate has no {lacking}{cause}. Pass another candidate=.")

@@ -45,7 +45,8 @@ def predictions(
     if n_points <= MOST_POINTS:
         size = float(np.clip(600 / np.sqrt(n_points), 6, 24))
         style: dict[str, Any] = {"alpha": 0.65, "linewidths": 0, "color": sheet.color()}
-        ax.scatter(*np.hstack(list(_pairs(own))), size, rasterized=n_points > MOST_SHAPES, **style)
+        x, y = np.hstack(list(_pairs(own)))
+        ax.scatter(x, y, size, rasterized=n_points > MOST_SHAPES, **style)
     else:
         _density(sheet, own, limits)
     ax.plot(limits, limits, color=GREY, linestyle="--", linewidth=1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from dvalid.arrays import Array, Floats
 from dvalid.results.choice import deciding
@@ -71,7 +71,7 @@ def candidates(sheet: Sheet, result: xr.Dataset, metric: str | None = None, top:
     some = f"The best {len(shown)} of {len(order):,} candidates" if len(order) > top else ""
     sheet.titles(axis_name(result), "", some)
     if np.isfinite(train).any():
-        (marks,) = ax.plot(train, places, color=GREY, **TRAINING | {"linestyle": "", "ms": 4})
+        (marks,) = ax.plot(train, places, "s", color=GREY, markerfacecolor="white", markersize=4)
         sheet.legend([(dots, scored_rows(result)), (marks, "Training")], "below")
 
 
@@ -84,6 +84,7 @@ def learning_curve(
         result, note = one_candidate(result, candidate, metric)
     order, entries = ranking(result, metric), []
     shown = order[:top]
+    result = result.drop_dims("actual", errors="ignore")  # Sorting would copy it.
     result = result.sortby("train_size") if "train_size" in result.dims else result
     sizes = table(result, "train_size", "train_size")
     for position, name in zip(shown, names(result, shown), strict=True):
@@ -99,6 +100,8 @@ def learning_curve(
         note = "Dashed: on the training rows" if "train_score" in result else ""
     if is_geometric(sizes):
         sheet.ax.set_xscale("log")
+        steps = (1, 2, 5) if sizes.max() <= 300 * sizes.min() else (1,)
+        sheet.ax.xaxis.set_major_locator(LogLocator(subs=steps))
         sheet.ax.xaxis.set_minor_formatter(NullFormatter())
     sheet.ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     some = f"The best {len(shown)} of {len(order):,} candidates" if len(order) > top else ""
@@ -123,17 +126,17 @@ def null(sheet: Sheet, result: xr.Dataset, metric: str | None = None) -> None:
     sheet.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     sheet.ax.set_ylim(top=sheet.ax.get_ylim()[1] * 1.35)  # Room for the legend.
     p_value = numbers(own, "p_value")
-    sheet.titles(metric_name(own), "Permutations", f"p = {p_value:.2g}" if p_value >= 0 else "")
+    sheet.titles(metric_name(own), "Permutations", f"p = {p_value:.3g}" if p_value >= 0 else "")
     sheet.legend(entries, "upper center")
 
 
 def curve(sheet: Sheet, x: Array, y: Floats, color: Any, **style: Any) -> Any:
     """Draw a line, with markers while they can be told apart."""
-    style = {"marker": "o", "markersize": 4, "linewidth": 1.5} | style
+    style = {"marker": "o", "markersize": 4, "linewidth": 1.5, **style}
     if len(x) > _MOST_MARKERS:
         # A value between two gaps has no line to show it.
         known = np.pad(np.isfinite(y), 1)
-        style |= {"markevery": known[1:-1] & ~known[:-2] & ~known[2:], "markersize": 2}
+        style.update(markevery=known[1:-1] & ~known[:-2] & ~known[2:], markersize=2)
     return sheet.ax.plot(x, y, color=color, rasterized=len(x) > MOST_SHAPES, **style)[0]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
@@ -13,23 +14,25 @@ from dvalid.results.plots.lettering import Lettering, letter
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#555555")
 GREY = "0.45"
+_SLANT: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 MOST_SHAPES = 2000
 """More points than this are drawn as one picture, which keeps a vector file small."""
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Axes, with the figure if it is ours to size and to style."""
+    """Axes for one result, with the figure if it is ours to size and to style."""
 
     ax: Axes
+    result: xr.Dataset
     figure: Figure | None = None
     for_browser: bool = False
 
     @classmethod
-    def on(cls, figure: Figure, *, for_browser: bool = False) -> Self:
+    def on(cls, figure: Figure, result: xr.Dataset, *, for_browser: bool = False) -> Self:
         """Return the sheet of a new figure."""
         figure.set_layout_engine("compressed")
-        sheet = cls(figure.add_subplot(), figure, for_browser)
+        sheet = cls(figure.add_subplot(), result, figure, for_browser)
         sheet.ax.set_prop_cycle(color=COLORS)
         sheet.ax.spines[["top", "right"]].set_visible(False)
         sheet.resize(6.4, 4.0)
@@ -49,25 +52,26 @@ class Sheet:
     def panel(self, name: str) -> Axes:
         """Return low axes below these, with the same x. They take their room from these."""
         ax = self.ax
-        for other in ax.get_shared_x_axes().get_siblings(ax):
-            if other.get_label() == name and other.get_gid() == str(id(ax)):
+        label = f"{name} of {id(ax)}"
+        for other in ax.figure.axes:
+            if other.get_label() == label:
                 return other
         if place := ax.get_subplotspec():
             parts = place.subgridspec(
                 2, 1, height_ratios=(4, 1), hspace=0.04 if self.figure else 0.2
             )
             ax.set_subplotspec(parts[0])
-            strip = ax.figure.add_subplot(parts[1], sharex=ax)
+            below = ax.figure.add_subplot(parts[1], sharex=ax)
         else:
             upper, lower = reversed(ax.get_position().splity(0.2))
             ax.set_position(upper)
-            strip = ax.figure.add_axes(lower.shrunk(1, 0.8).bounds, sharex=ax)
-        strip.set(label=name, gid=str(id(ax)))
+            below = ax.figure.add_axes(lower.shrunk(1, 0.8).bounds, sharex=ax)
+        below.set_label(label)
         ax.figure.sca(ax)
         ax.tick_params(labelbottom=False)
         for side, spine in ax.spines.items():
-            strip.spines[side].set_visible(spine.get_visible())
-        return strip
+            below.spines[side].set_visible(spine.get_visible())
+        return below
 
     def key(self, image: Any, name: str, **style: Any) -> None:
         """Add a colour bar. On our own figure it is as tall as the axes, whatever their aspect."""
@@ -79,8 +83,9 @@ class Sheet:
         for setter, text, room in ((self.ax.set_xlabel, x, 300), (self.ax.set_ylabel, y, 230)):
             lettering = self._letter([text], room)
             setter(lettering.texts[0], **lettering.style)
-        lettering = self._letter(filter(None, notes), 370)
-        style = lettering.style | {"fontsize": "small", "color": "0.25"}
+        partial = "Partial result" if self.result.attrs.get("partial") else ""
+        lettering = self._letter(filter(None, (partial, *notes)), 370)
+        style: dict[str, Any] = lettering.style | {"fontsize": "small", "color": "0.25"}
         self.ax.set_title("\n".join(lettering.texts), **style)
 
     def name_rows(self, names: Iterable[Any]) -> float:
@@ -95,7 +100,7 @@ class Sheet:
         """Name the places 0, 1, … from the left, and return the inches that this takes."""
         lettering = self._letter(names, 110)
         is_crowded = (lettering.width + 6) * len(lettering.texts) > 250
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        slant = _SLANT if is_crowded else {}
         self.ax.set_xticks(range(len(lettering.texts)), lettering.texts, **lettering.style, **slant)
         return lettering.width / 100 if is_crowded else 0.2
 
