@@ -133,7 +133,7 @@ class Roster:
     def close(self) -> None:
         """Let the scheduler forget the study."""
         if self._anchor:
-            self._anchor.cancel()
+            self._anchor.release()
 
 
 def new_key(name: str) -> str:

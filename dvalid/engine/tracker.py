@@ -67,12 +67,11 @@ class Tracker:
 
     def cancel(self, values: Iterable[Held] | None = None) -> None:
         """Give up some values, or all."""
-        values = list(self._all if values is None else values)
-        for held in values:
+        for held in list(self._all if values is None else values):
             self.awaited.pop(held, None)
             self._all.discard(held)
-        if values and self._client.status == "running":
-            self._client.cancel([held.future for held in values])
+            # `Client.cancel` trips the scheduler over a dependent task that has no future.
+            held.future.release()
 
     def _follow(self, held: Held) -> None:
         future, put = held.future, self._events.put
