@@ -1,21 +1,22 @@
 """How much each part of one test set moves a score, and the variance that follows from it."""
 
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dvalid.arrays import Floats, Ints
+from dvalid.arrays import Array, Floats, Ints
 from dvalid.metrics.foreign import Gathered
 from dvalid.metrics.parts import FEW_PARTS, Deal, Parts, Sums, unit_keys
-from dvalid.metrics.protocol import BuiltIn, MergeableMetric
+from dvalid.metrics.protocol import BuiltIn, MergeableMetric, Predictions
 from dvalid.metrics.ranking import CoarseRanking
 from dvalid.metrics.sampling import Sampling, is_summed, kept_as
+
+_LARGE_PART = 1000  # Rows.
 
 
 class Spread(NamedTuple):
@@ -71,26 +72,66 @@ class Jackknife:
         return spread._replace(variance=variance, degrees_of_freedom=n - 1)
 
     def _of_states(self, metrics: list[MergeableMetric]) -> dict[str, Spread]:
-        deal = Deal.hashed(self.parts.keys, FEW_PARTS)
-        weights, values = (
-            deal.add_up(self.parts.sums["weight"]),
-            np.zeros((len(metrics), FEW_PARTS)),
-        )
-        if np.count_nonzero(weights) > 1:
-            for part, rest in self._rests(metrics[0], np.flatnonzero(weights)):
+        weights = Deal.hashed(self.parts.keys, FEW_PARTS).add_up(self.parts.sums["weight"])
+        values, held = np.zeros((len(metrics), FEW_PARTS)), np.flatnonzero(weights)
+        if len(held) > 1 and self.gathered and metrics[0].state is Gathered:
+            rows = _Rows.of(self.gathered)
+            values[:, held] = [rows.all_but_each(metric, held, weights) for metric in metrics]
+        elif len(held) > 1:
+            kind = kept_as(metrics[0])
+            states = [self.parts.states[self.sampling.kinds.index(kind)][str(i)] for i in held]
+            rests = kind.all_but_each(states) if kind is CoarseRanking else _all_but_each(states)
+            for part, rest in zip(held, rests, strict=True):
                 values[:, part] = [_finish(metric, rest) for metric in metrics]
         return {m.name: own for m, own in zip(metrics, _spreads(values, weights), strict=True)}
 
-    def _rests(self, metric: MergeableMetric, held: Ints) -> Iterable[tuple[int, Any]]:
-        """Pair each part that holds any weight with the state of the others."""
-        if self.gathered and metric.state is Gathered:
-            whole = self.gathered.whole
-            parts = Deal.hashed(unit_keys(whole), FEW_PARTS).positions
-            return ((i, Gathered((whole.take(np.flatnonzero(parts != i)),))) for i in held)
-        kind = kept_as(metric)
-        states = [self.parts.states[self.sampling.kinds.index(kind)][str(i)] for i in held]
-        rests = kind.all_but_each(states) if kind is CoarseRanking else _all_but_each(states)
-        return zip(held, rests, strict=True)
+    def in_fewer_parts(self, spread: Spread, most: int) -> Spread:
+        """Return a spread whose deviations are those of at most so many parts, a power of two."""
+        if len(spread.deviations) <= most:
+            return spread
+        deal = Deal.hashed(self.parts.keys, most)
+        n = _kish(deal.add_up(self.parts.sums["weight"]))
+        deviations = deal.add_up(spread.deviations) * np.sqrt(
+            (1 - 1 / spread.n_parts) / (1 - 1 / n)
+        )
+        return spread._replace(deviations=deviations, n_parts=n)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some of the gathered rows, which stand in for a `Gathered` state without a further copy."""
+
+    joined: Predictions
+    order: Ints
+    parts: Ints  # Of the rows in that order.
+
+    @classmethod
+    def of(cls, gathered: Gathered) -> Self:
+        joined = Predictions.join(gathered.parts)
+        order = np.argsort(joined.rows, kind="stable")
+        parts = Deal.hashed(unit_keys(joined), FEW_PARTS).positions.astype(np.int8)
+        return cls(joined, order, parts[order])
+
+    @property
+    def whole(self) -> Predictions:
+        return self.joined.take(self.order)
+
+    def all_but_each(self, metric: MergeableMetric, held: Ints, weights: Floats) -> Floats:
+        """Return a metric without each of the parts that are held."""
+
+        def on(is_chosen: Array) -> float:
+            return _finish(metric, replace(self, order=self.order[is_chosen]))
+
+        if len(self.order) >= _LARGE_PART * len(held):
+            # If large parts scatter about the whole, it acts as their mean. Then the function
+            # need only see each row once more.
+            own, shares = (
+                np.array([on(self.parts == i) for i in held]),
+                weights[held] / weights.sum(),
+            )
+            if abs(shares @ own - _finish(metric, self)) <= own.std():
+                return np.asarray((shares @ own - shares * own) / (1 - shares))
+        return np.array([on(self.parts != i) for i in held])
 
 
 def _all_but_each(states: list[Any]) -> Iterator[Any]:
@@ -105,11 +146,14 @@ def _all_but_each(states: list[Any]) -> Iterator[Any]:
 
 def _finish(metric: MergeableMetric, state: Any) -> float:
     """A function that only works on all the rows loses its interval, and keeps its score."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return float(metric.finish(state))
-        except Exception:
-            return np.nan
+    try:
+        return float(metric.finish(state))
+    except Exception:
+        return np.nan
+
+
+def _kish(weights: Floats) -> Any:
+    return weights.sum() ** 2 / np.vecdot(weights, weights)
 
 
 def _spreads(values: Floats, weights: Floats) -> list[Spread]:
@@ -118,9 +162,8 @@ def _spreads(values: Floats, weights: Floats) -> list[Spread]:
     For a weighted mean the deviation of a part is its weighted sum of centred losses over the total
     weight, so the variance is the usual one for clusters, and for single rows s² / n.
     """
-    shares = weights / weights.sum()
-    n, is_held = 1 / np.vecdot(shares, shares), weights > 0
-    others = np.where(is_held, 1 - shares, 0)
+    n, is_held = _kish(weights), weights > 0
+    others = np.where(is_held, 1 - weights / weights.sum(), 0)
     # Measured from one of them, equal values have a variance of exactly zero.
     values = np.where(is_held, values - values[:, [weights.argmax()]], 0)
     centres = np.vecdot(values, others) / others.sum()

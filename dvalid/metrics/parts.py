@@ -21,6 +21,11 @@ MOST_PARTS = 1024
 Sums: TypeAlias = dict[str, Floats]
 
 
+def n_parts_within(most: int) -> int:
+    """Return the largest allowed number of parts up to this many, or else the least."""
+    return min(MOST_PARTS, 1 << (max(most, FEW_PARTS).bit_length() - 1))
+
+
 def group_keys(groups: Array) -> Ints:
     """Return each row's hash of its group's label."""
     codes, labels = pd.factorize(groups)

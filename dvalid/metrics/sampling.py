@@ -10,7 +10,7 @@ from dvalid.arrays import Floats
 from dvalid.block import positions_by
 from dvalid.metrics.classes import ClassTotals
 from dvalid.metrics.foreign import Gathered
-from dvalid.metrics.parts import FEW_PARTS, MOST_PARTS, Deal, Parts, Sums, unit_keys
+from dvalid.metrics.parts import FEW_PARTS, Deal, Parts, Sums, n_parts_within, unit_keys
 from dvalid.metrics.probabilities import RowMean
 from dvalid.metrics.protocol import BuiltIn, MergeableMetric, Predictions, ratio
 from dvalid.metrics.ranking import CoarseRanking, Ranking
@@ -58,7 +58,7 @@ class Sampling:
     @cached_property
     def limit(self) -> int:
         """The most parts."""
-        return min(MOST_PARTS, 1 << (max(_MOST_SUMS // self._width, FEW_PARTS).bit_length() - 1))
+        return n_parts_within(_MOST_SUMS // self._width)
 
     @property
     def n_bytes(self) -> int:

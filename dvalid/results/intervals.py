@@ -10,13 +10,14 @@ from dvalid.arrays import Floats
 from dvalid.metrics.classes import ClassTotals, SquaredTotals
 from dvalid.metrics.foreign import Gathered
 from dvalid.metrics.jackknife import Jackknife
-from dvalid.metrics.parts import FEW_PARTS
+from dvalid.metrics.parts import FEW_PARTS, MOST_PARTS, n_parts_within
 from dvalid.metrics.protocol import BuiltIn, MergeableMetric
 from dvalid.metrics.scoring import Scoring, States
 
 TAIL = 0.025
 Z = float(ndtri(1 - TAIL))
 ROUNDING = 1e-26  # A bounded metric with less variance than this has none.
+_MOST_DEVIATIONS = 2**23  # Thousands of candidates get fewer parts.
 CORRECTED_T = "Nadeau and Bengio's corrected t over the folds"
 NO_METHOD = "none: these test rows are not an independent sample of new ones"
 
@@ -43,13 +44,17 @@ class FoldSpread:
 class Uncertainty:
     """What the states of each candidate say about the spread of its scores."""
 
-    def __init__(self, scoring: Scoring, n_candidates: int, n_repeats: int = 1) -> None:
+    def __init__(
+        self, scoring: Scoring, n_candidates: int, n_repeats: int = 1, n_tested: int = MOST_PARTS
+    ) -> None:
         self.scoring, self.n_repeats = scoring, n_repeats
         self.inflation = scoring.sampling.inflation if scoring.sampling else 1
         shape = n_candidates, len(scoring.metrics)
         self.counts = np.full((n_repeats, *shape), np.nan)  # How many rows a class metric rests on.
         self.variance, self.degrees, self.paired_degrees = np.full((3, *shape), np.nan)
-        self.deviations: Floats | None = None  # (candidates, parts, metrics)
+        self._most_parts = n_parts_within(_MOST_DEVIATIONS // (shape[0] * shape[1]))
+        n_parts = min(self._most_parts, max(n_tested, FEW_PARTS)) if scoring.parted else 0
+        self.deviations = np.zeros((n_candidates, n_parts, shape[1]))
 
     def add(self, candidate: int, repeat: int, states: States) -> None:
         """Book the merged states of a repeat's test rows."""
@@ -67,11 +72,9 @@ class Uncertainty:
 
     def _add(self, candidate: int, jackknife: Jackknife) -> None:
         metrics, spreads = self.scoring.metrics, jackknife.spreads()
-        if self.deviations is None:
-            n_parts = max(FEW_PARTS, *(len(spread.deviations) for spread in spreads.values()))
-            self.deviations = np.zeros((len(self.variance), n_parts, len(metrics)))
         for i, metric in enumerate(metrics):
             if spread := spreads.get(metric.name):
+                spread = jackknife.in_fewer_parts(spread, self._most_parts)
                 own, place = spread.deviations * np.sqrt(self.inflation), (candidate, i)
                 self.deviations[candidate, : len(own), i] = own
                 self.variance[place] = spread.variance * self.inflation
@@ -100,7 +103,7 @@ class Uncertainty:
             "ci_low": (dimensions, low, attrs),
             "ci_high": (dimensions, high, attrs),
         }
-        if self.deviations is not None:
+        if self.scoring.parted:
             variables["deviation"] = ("candidate", "part", "metric"), self.deviations
             variables["degrees_of_freedom"] = dimensions, self.paired_degrees
         return variables

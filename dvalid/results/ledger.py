@@ -33,7 +33,8 @@ class Ledger:
         self.routes = np.full(n_candidates, "", object)
         self.chosen: dict[tuple[int, int], str] = {}  # By (candidate, fold), for a `Search`.
         self.error_bound = 0.0
-        self.uncertainty = Uncertainty(scoring, n_candidates, len(self._n_folds))
+        n_tested = len(split.folds) if len(split.folds) > 1 else self.folds[0].sizes[1]
+        self.uncertainty = Uncertainty(scoring, n_candidates, len(self._n_folds), n_tested)
         self._open: defaultdict[tuple[int, int], list[Outcome]] = defaultdict(list)
         self._n_received: Counter[tuple[int, int]] = Counter()
         self._first_error: Any = None

@@ -135,3 +135,14 @@ def test_what_cannot_be_compared_is_refused():
 def test_equal_models_are_rarely_told_apart():
     wrong = coverage.shares(partial(coverage.rejects, coverage.EQUALS["classes"][0], "holdout"), 60)
     assert max(wrong.values()) <= coverage.MOST_REJECTIONS
+
+
+def test_a_huge_grid_keeps_fewer_parts(monkeypatch):
+    study = partial(dv.sweep, Ridge(), (X, NUMBERS), grid={"alpha": [1, 50]}, cv=dv.LeaveOneOut())
+    ample = study()
+    monkeypatch.setattr("dvalid.results.intervals._MOST_DEVIATIONS", 1)
+    lean = study()
+    assert (ample.sizes["part"], lean.sizes["part"]) == (len(X), 32)
+    close(lean.ci_low, ample.ci_low)
+    widths = [(own.ci_high - own.ci_low).max() for own in map(dv.compare, (lean, ample))]
+    close(*widths, 0.3)

@@ -326,3 +326,37 @@ def test_chunks_and_workers_change_nothing(cluster, tmp_path, n_groups):
 def test_intervals_cover_the_true_error(world, scheme):
     held = coverage.shares(partial(coverage.covers, coverage.WORLDS[world][0], scheme), 100)
     assert next(iter(held.values())) >= coverage.LEAST_COVERAGE
+
+
+def test_a_function_sees_many_rows_only_thrice_unless_it_is_no_mean():
+    rng, seen = np.random.default_rng(4), []
+    data = rng.normal(size=(40_000, 1)), rng.normal(size=40_000)
+    model = Ridge().fit(*data)
+
+    def total(y, made):
+        return abs(y - made).sum()
+
+    def mean(y, made):
+        seen.append(len(y))
+        return total(y, made) / len(y)
+
+    metrics = [dv.Metric(f.__name__, f, greater_is_better=False) for f in (mean, total)]
+    own = dv.MergeableMetric("own", Absolute, lambda s: s.total / s.weight, greater_is_better=False)
+    result = dv.score(model, data, metrics=[*metrics, own])
+    assert sum(seen) == 3 * 40_000
+    close(bounds(result, "mean"), bounds(result, "own"))
+    assert np.diff(bounds(result, "total")) > 40_000 * np.diff(bounds(result, "mean"))
+
+
+def test_a_curve_keeps_the_method_where_its_first_size_fails():
+    data, cv = (X[:12], NUMBERS[:12]), dv.LeaveOneOut()
+    curve = dv.learning_curve(KNeighborsRegressor(3), data, sizes=[2, 1.0], cv=cv)
+    assert curve.ci_low[0].isnull().all()
+    close(curve.ci_low[1], dv.cross_validate(KNeighborsRegressor(3), data, cv=cv).ci_low)
+
+
+@pytest.mark.parametrize("cv", [HOLDOUT, dv.LeaveOneOut()])
+def test_a_search_of_one_candidate_has_its_interval(cv):
+    data = dv.Dataset(X, NUMBERS, groups=GROUPS)
+    nested = dv.cross_validate(dv.Search(Ridge(), {"alpha": [1]}, cv=2), data, cv=cv)
+    close(nested.ci_high, dv.cross_validate(Ridge(), data, cv=cv).ci_high)
