@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _IN_URL = re.compile(
-    r"(?<=://)[^/\s:]*:\S*@"  # A user and a password, which may hold slashes,
+    r"(?<=://)/?[^/\s:]*:\S*@"  # A user and a password, which may hold slashes,
     r"|(?<![^/\s])[^/\s:]*:[^/\s]*@"  # also where a driver has dropped the protocol;
     r"|(?:(?<=http://)|(?<=https://))[^/\s]*@"  # a token in place of the user;
     r"|\?[^\s'\"]+"  # a query.
@@ -17,6 +17,7 @@ _known: set[str] = set()
 
 def remember(url: str, options: Mapping[str, Any] | None) -> None:
     """Note the secrets that a driver is given: its errors may quote them in any form."""
+    # A driver may cut a URL into pieces. The first is the user's name.
     in_url = (part for found in _IN_URL.findall(url) for part in re.split("[:/@?&=]", found)[1:])
     _known.update(text for text in (*in_url, *_secrets(options)) if len(text) >= _SHORTEST)
 

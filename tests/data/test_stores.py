@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import re
 import shutil
+import sys
 import traceback
 
 import fsspec
@@ -15,6 +17,7 @@ from numpy.testing import assert_array_equal
 from zarr.storage import LocalStore, MemoryStore, WrapperStore, ZipStore
 
 from dvalid import Dataset, DvalidError, open_dataset
+from dvalid.data.stores import as_store, clear, explained, shown
 
 formats = pytest.mark.parametrize("zarr_format", [2, 3])
 SHARDED = {"X": {"chunks": (3, 2), "shards": (6, 4)}}
@@ -283,6 +286,71 @@ def test_no_secret_is_shown(vault, xy, failing):
         open_dataset(url, storage_options=options).load()
     seen = [data, data.source, data.axes, taken.value, traceback.format_exception(caught.value)]
     assert "hunter2" not in repr(seen)
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        ("vault://lab/data", {"token": "first-secret"}),
+        ("vault://lab/data", {"client_kwargs": {"aws_secret_access_key": "second-secret"}}),
+        ("vault://lab/data", {"token": {"refresh": "third\nsecret"}}),
+        ("vault://me:fourth/secret@lab/data", {}),
+        ("vault://lab/data?sig=fifth-secret", {}),
+    ],
+)
+@pytest.mark.usefixtures("vault")
+def test_a_driver_that_quotes_its_arguments(url, options):
+    store = as_store(url, options)
+    with pytest.raises(DvalidError, match="lab/data") as caught, explained(shown(store), ""):
+        raise RuntimeError(f"no such key in {options}, for {url.split('/')}, at {url}")
+    assert not re.search("(first|second|third|fourth|fifth)", str(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("url", "module", "extra"),
+    [("s3://a", "s3fs", "s3"), ("gs://a", "gcsfs", "gcs"), ("zip://::az://a", "adlfs", "azure")],
+)
+def test_a_missing_driver_names_the_extra(url, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3", raising=False)
+    with pytest.raises(DvalidError, match=rf"not installed.*dvalid\[{extra}\]"):
+        open_dataset(url)
+
+
+@formats
+@pytest.mark.parametrize("kind", ["folder", "s3"])
+def test_a_chunk_that_is_rewritten_in_mid_study(foreign, path, xy, zarr_format, kind, request):
+    if kind == "s3":
+        options = request.getfixturevalue("s3").options
+        path = as_store(f"s3://lab/{path.parent.name}", options)
+    group = foreign(path, zarr_format, {"X": {"compressors": None}}, X=xy[0], y=xy[1])
+    for file in path.rglob("*") if kind == "folder" else ():
+        os.utime(file, (0, 0))
+    source = pickle.loads(pickle.dumps(open_dataset(path).source))
+    source.probe()
+    group["X"][7, 1] = 5.0
+    assert_array_equal(source.columns["X"].read(0, 6), xy[0][:6])
+    with pytest.raises(DvalidError, match=r"has changed since.*X/(c/1/0|1\.0) is not the one"):
+        source.read(0)
+
+
+def test_a_rewrite_that_keeps_the_times_changes_the_fingerprint(foreign, path, xy):
+    group = foreign(path, options={"X": {"compressors": None}}, X=xy[0], y=xy[1])
+    chunk, digest = path / "X/c/1/0", open_dataset(path).source.fingerprint()
+    before, latest = chunk.stat(), max(file.stat().st_ctime_ns for file in path.rglob("*"))
+    group["X"][7, 1] = 5.0
+    os.utime(chunk, ns=(0, before.st_mtime_ns))
+    while chunk.stat().st_ctime_ns <= latest:  # The file system's clock ticks slowly.
+        os.utime(chunk, ns=(0, before.st_mtime_ns))
+    assert open_dataset(path).source.fingerprint() != digest
+
+
+def test_clearing_a_bucket_spares_its_neighbours(s3, xy):
+    for name in ("cleared", "cleared-not"):
+        Dataset(*xy).to_zarr(f"s3://lab/{name}", storage_options=s3.options)
+    clear(as_store("s3://lab/cleared", s3.options))
+    assert not s3.files.find("lab/cleared/")
+    assert open_dataset("s3://lab/cleared-not", storage_options=s3.options).n_rows == 24
 
 
 def test_unknown_protocol():
