@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dvalid.errors import DvalidError as DvalidError
     from dvalid.estimators.forests import ForestClassifier as ForestClassifier
     from dvalid.estimators.forests import ForestRegressor as ForestRegressor
+    from dvalid.estimators.presets import named_models as named_models
     from dvalid.estimators.search import Search as Search
     from dvalid.estimators.wrappers import Incremental as Incremental
     from dvalid.estimators.wrappers import Subsample as Subsample
@@ -52,6 +53,7 @@ _MODULES = {
     "engine.doctor": ("doctor",),
     "errors": ("DvalidError",),
     "estimators.forests": ("ForestClassifier", "ForestRegressor"),
+    "estimators.presets": ("named_models",),
     "estimators.search": ("Search",),
     "estimators.wrappers": ("Incremental", "Subsample"),
     "metrics.foreign": ("Metric",),

@@ -1,8 +1,12 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dvalid.routes import models
 from tests.clusters import two_workers
 from tests.s3 import s3  # noqa: F401
+
+# Or each test of an estimator of its own would start a process. The fault tests take it out again.
+models.TRUSTED.add("tests")
 
 settings.register_profile(
     "seeded",

@@ -10,6 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
 
 import dvalid as dv
+from dvalid.cli.output import print_table
 
 
 def run_demo(store: Path | None) -> None:
@@ -22,8 +23,11 @@ def run_demo(store: Path | None) -> None:
             f"{data.n_features} features, in a zarr store with 256 rows to a chunk."
         )
         models = {"lda": LinearDiscriminantAnalysis(), "knn": KNeighborsClassifier()}
-        scores = dv.summary(dv.sweep(models, data, cv=10))
-        _show("10-fold cross-validation", scores.set_index("model").drop(columns="rank"))
+        scores = dv.summary(dv.sweep(models, data, cv=10, metrics=["error", "kappa"])).rounded()
+        _show(
+            "10-fold cross-validation, with 95% intervals",
+            scores.set_index("model").drop(columns="rank"),
+        )
         cube = dv.oob_error(dv.ForestClassifier(200), data, metrics="error")
     curves = cube.sel(metric="error", tree=[0, 9, 49, 99, 199]).to_pandas().T
     _show("Out-of-bag error of a forest, by tree", curves.rename_axis(columns=None))
@@ -31,4 +35,5 @@ def run_demo(store: Path | None) -> None:
 
 
 def _show(title: str, table: pd.DataFrame) -> None:
-    click.echo(f"\n{title}\n{table.reset_index().to_string(index=False, float_format='%.4f')}")
+    click.echo(f"\n{title}")
+    print_table(table)

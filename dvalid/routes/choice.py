@@ -6,6 +6,7 @@ from typing import Any
 
 from dvalid.results.outcome import Request
 from dvalid.routes.bagging import route as bagging
+from dvalid.routes.models import Picked
 from dvalid.routes.moments import route as moments
 from dvalid.routes.neighbors import route as neighbors
 from dvalid.routes.problem import Problem
@@ -32,18 +33,20 @@ class Leg:
     """A route, with the numbered candidates that take it and the reasons why."""
 
     route: Route
-    models: dict[int, Any] = field(default_factory=dict)
+    models: Picked
     reasons: dict[str, None] = field(default_factory=dict)
 
 
 def choose(models: Sequence[Any], problem: Problem, request: Request | None) -> list[Leg]:
     """Return the routes that are taken."""
-    legs = [Leg(route) for route in ROUTES if problem.shortcuts or not route.IS_SHORTCUT]
+    legs = [
+        Leg(route, Picked(models)) for route in ROUTES if problem.shortcuts or not route.IS_SHORTCUT
+    ]
     for number, model in enumerate(models):
         declined = [] if problem.shortcuts else ["shortcuts=False"]
         for leg in legs:
             if (reason := leg.route.declines(model, problem, request)) is None:
-                leg.models[number] = model
+                leg.models.add(number)
                 leg.reasons.update(dict.fromkeys([leg.route.HOW, *filter(None, declined)]))
                 break
             declined.append(reason)

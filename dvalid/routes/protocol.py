@@ -1,5 +1,6 @@
 """What a route is. Each is a module with these names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -34,10 +35,10 @@ class Route(Protocol):
         the chunks, the workers or the budget.
         """
 
-    def cost(self, problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+    def cost(self, problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
         """Return what `run` would spend, by arithmetic alone."""
 
-    def run(self, problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+    def run(self, problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
         """Book the outcomes of numbered candidates. Return any that must be refitted instead."""
 
     def fit(self, problem: Problem, model: Any) -> Any:

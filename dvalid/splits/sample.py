@@ -8,7 +8,7 @@ import numpy as np
 
 from dvalid.arrays import Ints
 from dvalid.block import Block
-from dvalid.splits.folds import Fold, Partition
+from dvalid.splits.folds import Fold, Partition, has_copies
 from dvalid.splits.layouts import Cut
 from dvalid.splits.units import Units
 
@@ -37,6 +37,11 @@ class SampledFold:
     def sizes(self) -> tuple[int, int]:
         """The numbers of training and test rows."""
         return self.partition.size(0), self.fold.sizes[1]
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether it may train on a row more than once."""
+        return has_copies(self.fold)
 
     def divide(self, block: Block) -> tuple[Ints, Ints]:
         """Return the positions of a block's training rows and of its test rows."""

@@ -1,5 +1,6 @@
 """What the search route serves. Its inner sweeps take the other routes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from dvalid.results.ledger import Ledger
@@ -24,14 +25,14 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     return None
 
 
-def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend, taking every outer fold to be like the largest."""
     from dvalid.routes.search import nested  # It uses the list of routes, which holds this one.
 
     return nested.cost(problem, [model.tuning() for model in models.values()], request)
 
 
-def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
     """Tune each numbered search within each fold, and test what it chose."""
     from dvalid.routes.search import nested
 

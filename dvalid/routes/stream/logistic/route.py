@@ -82,7 +82,7 @@ def _waves(problem: Problem, n_models: int, request: Request) -> tuple[_Wave, _W
     return _Wave.of(problem, n_fits), _Wave.of(problem, n_fits, scored)
 
 
-def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend, if the fits take the usual number of steps."""
     n_fits, engine = len(models) * len(request.split.folds), problem.engine
     fitting, scoring = _waves(problem, len(models), request)
@@ -95,7 +95,7 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     return Cost(passes * engine.threads, passes, memory, refusal=refusal)
 
 
-def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
     """Fit and score each numbered candidate on each fold, and return those that are unsteady."""
     request, quiet = ledger.request, replace(ledger.request, predictions=False)
     fitting, wave = _waves(problem, len(models), request)
