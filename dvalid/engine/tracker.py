@@ -96,7 +96,9 @@ class Tracker:
             self._recover({held: error})
         else:
             self._n_finished += 1
-            self.awaited.pop(held).then(result, error)
+            if (wait := self.awaited.pop(held)).fetches:
+                self.cancel([held])  # Or Dask would run it again if its worker were lost.
+            wait.then(result, error)
 
     def _recover(self, known: dict[Held, BaseException | None] | None = None) -> None:
         time.sleep(_SETTLE_SECONDS)
