@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import solve_triangular
 
 from dvalid.arrays import Floats
 
@@ -37,6 +38,12 @@ def factor(scatter: Floats, shaken: bool) -> Floats:
         except np.linalg.LinAlgError:
             if (lift := 4 * lift) > 1e-9:
                 raise Doubt from None
+
+
+def divided(root: Floats, values: Floats, transposed: bool) -> Floats:
+    """Solve by a `factor`, or by its transpose. A column without spread takes no part."""
+    pivoted = root + np.diag(root.diagonal() == 0)
+    return solve_triangular(pivoted, values, int(transposed), check_finite=False)  # type: ignore[no-any-return]
 
 
 def tremor(root: Floats, sizes: Floats) -> Floats:

@@ -1,20 +1,23 @@
 """Partial least squares: NIPALS, with one run of components for every `n_components`."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dvalid.arrays import Bools, Floats
-from dvalid.routes.moments.factors import Doubt
+from dvalid.routes.moments.factors import Doubt, divided, factor
 from dvalid.routes.moments.linear import System
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes, Linear
 from dvalid.routes.moments.samples import Sample
 
 _LOOK_AHEAD = 24  # Components. They cost less than factoring the moments did.
+_SETS_AT_ONCE = 56  # Enough to share the products, and few enough to stay in cache.
 
 
 def pls(sample: Sample, step: Step) -> tuple[Linear, Attributes]:
@@ -41,10 +44,11 @@ def pls(sample: Sample, step: Step) -> tuple[Linear, Attributes]:
 
 @dataclass(frozen=True)
 class _Path:
-    """The components of each set of targets, in the units of the data."""
+    """The components of each set of targets."""
 
-    rotations: Floats  # (sets, components, features)
-    loadings: Floats  # (sets, targets, components)
+    rotations: Floats  # (sets, components, axes)
+    loadings: Floats  # (sets, targets, components), in the targets' units.
+    back: Callable[[Floats], Floats]  # Takes coefficients along those axes to the features.
     n_sound: int
     n_converged: int
 
@@ -58,20 +62,24 @@ class _Path:
             sample.n_features,
             sample.n_sets,
         )
-        rotations, loadings = np.zeros((m, n, p)), np.zeros((len(system.Y.T), n))
-        if not system.Y.any():
-            return cls(rotations, loadings.reshape(m, -1, n), n, n)
         spreads = np.sqrt(cloud.variances * cloud.count)
         scale = np.where((spreads > 0) & step["scale"], spreads / np.sqrt(cloud.count - 1), 1)
-        X = np.divide(system.X, scale[:p], order="C")
+        X, sizes = np.divide(system.X, scale[:p], order="C"), (spreads / scale)[:p]
+        back = partial(np.multiply, 1 / scale[:p, None])
+        if system.is_wide and not sample.is_precise:
+            X, sizes, back = _narrowed(X, scale[:p], sample.is_shaken)
         Y = np.divide(system.Y.T, scale[p:, None], order="C")
-        shares, counts = np.empty((m, n)), np.empty((m, n), np.int64)
+        rotations, loadings = np.zeros((m, n, len(sizes))), np.zeros((len(Y), n))
+        shares, counts = np.ones((m, n)), np.zeros((m, n), np.int64)
         limits = int(step["max_iter"]), float(step["tol"])
-        find_components(X, Y, (spreads / scale)[:p], *limits, rotations, loadings, shares, counts)
-        rotations /= scale[:p]
+        t = len(Y) // m
+        for i in range(0, m if Y.any() else 0, _SETS_AT_ONCE):
+            sets, own = slice(i, i + _SETS_AT_ONCE), slice(i * t, (i + _SETS_AT_ONCE) * t)
+            outputs = rotations[sets], loadings[own], shares[sets], counts[sets]
+            find_components(X, Y[own], sizes, *limits, *outputs)
         loadings = (loadings * scale[p:, None]).reshape(m, -1, n)
         is_sound = shares > (1e-12 if sample.is_precise else 1e-6)
-        return cls(rotations, loadings, _leading(is_sound), _leading(counts < limits[0]))
+        return cls(rotations, loadings, back, _leading(is_sound), _leading(counts < limits[0]))
 
     @property
     def n_components(self) -> int:
@@ -80,7 +88,18 @@ class _Path:
     def coef(self, n: int) -> Floats:
         """The (features, targets) coefficients of the first n components."""
         by_set = self.loadings[:, :, :n] @ self.rotations[:, :n]
-        return by_set.reshape(-1, by_set.shape[-1]).T
+        return self.back(by_set.reshape(-1, by_set.shape[-1]).T)
+
+
+def _narrowed(X: Floats, scale: Floats, shaken: bool) -> tuple[Floats, Floats, Any]:
+    """Turn wide rows to as many axes as there are rows, which changes none of their components."""
+    root = factor(X @ X.T, shaken)
+
+    def back(coef: Floats) -> Floats:
+        return X.T @ divided(root, coef, transposed=False) / scale[:, None]
+
+    # Every axis shares in the rounding of the products, however little the rows spread along it.
+    return root.T.copy(), np.full(len(X), np.linalg.norm(root) / len(X)), back
 
 
 def _leading(flags: Bools) -> int:

@@ -1,5 +1,6 @@
 """What the moments route serves, and what that costs."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
@@ -86,7 +87,7 @@ def _is_randomized(recipe: Recipe, problem: Problem, request: Request | None) ->
     return False
 
 
-def solver_for(problem: Problem, models: dict[int, Any]) -> Solver:
+def solver_for(problem: Problem, models: Mapping[int, Any]) -> Solver:
     """Return the solver of numbered models that the route serves."""
     recipes = {n: recipe for n, m in models.items() if isinstance(recipe := read(m), Recipe)}
     diagonal = all(recipe.is_diagonal for recipe in recipes.values())
@@ -95,13 +96,13 @@ def solver_for(problem: Problem, models: dict[int, Any]) -> Solver:
 
 
 def _scheduled(
-    problem: Problem, models: dict[int, Any], request: Request
+    problem: Problem, models: Mapping[int, Any], request: Request
 ) -> list[tuple[Solver, Schedule]]:
     solvers = batches(problem, solver_for(problem, models), request)
     return [(solver, Schedule.of(problem, solver, request)) for solver in solvers]
 
 
-def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
     budget, n_jobs, n_reads, peak, needed = problem.engine.budget, 0, 0, 0, 0
     for _, schedule in _scheduled(problem, models, request):
@@ -120,7 +121,7 @@ def _work(problem: Problem) -> str:
     return f"Fitting from the moments of {problem.n_features:,} features"
 
 
-def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
     """Book the candidates whose fits rounding cannot sway, and return the others."""
     check_weights(problem, models)
     scheduled, booked = _scheduled(problem, models, ledger.request), set()
@@ -132,7 +133,9 @@ def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
     return [number for number in models if number not in booked]
 
 
-def _book(solver: Solver, schedule: Schedule, models: dict[int, Any], ledger: Ledger) -> set[int]:
+def _book(
+    solver: Solver, schedule: Schedule, models: Mapping[int, Any], ledger: Ledger
+) -> set[int]:
     request = ledger.request
     names = {number: recipe.final.name for number, recipe in solver.recipes.items()}
     methods = {number: request.methods(models[number]) for number in names}
@@ -147,7 +150,7 @@ def _book(solver: Solver, schedule: Schedule, models: dict[int, Any], ledger: Le
     return set(outcomes)
 
 
-def check_weights(problem: Problem, models: dict[int, Any]) -> None:
+def check_weights(problem: Problem, models: Mapping[int, Any]) -> None:
     """Refuse, in the words of a refit, a model that cannot take the data's weights."""
     for model in models.values() if problem.weighted else ():
         Fitter.of(model, problem.source.columns)

@@ -75,6 +75,7 @@ class Sample:
     offset: Floats
     n_features: int
     is_precise: bool  # Whether the roots hold directions that cross-products would lose.
+    is_shaken: bool
     n_sets: int  # Of targets, each of which is fitted on its own.
     mapping: Floats | None = None  # What the steps have multiplied the features by.
     _memory: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -91,7 +92,15 @@ class Sample:
         present = None if labels is None else labels[classes]
         own = tuple(clouds.values())
         return cls(
-            own, unweighted, classes, present, origin, n_features, form.is_precise, form.n_sets
+            own,
+            unweighted,
+            classes,
+            present,
+            origin,
+            n_features,
+            form.is_precise,
+            shaken,
+            form.n_sets,
         )
 
     @cached_property

@@ -15,17 +15,18 @@ _RANKED_UP_TO = 16  # One with so few is uneven however long it is.
 
 @inlined
 def _hash(number: Any, key: Any) -> Any:
-    """A keyed bijection of 32-bit numbers, which fill twice the lanes that 64 bits would."""
-    bits = np.uint32(np.uint32(number) ^ key)
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
-    return np.uint32(bits ^ (bits >> np.uint32(16)))
+    """A keyed bijection of 32-bit numbers, which fill twice the lanes that 64 bits would.
+
+    Only its high bits are well mixed.
+    """
+    bits = np.uint32(np.uint32(np.uint32(number) ^ key) * np.uint32(0x7FEB352D))
+    return np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
 
 
 @inlined
 def _step(left: Any, right: Any, salt: Any, key: Any, side: Any) -> Any:
     """Add a hash of one coordinate to the other."""
-    move = np.uint32((np.uint64(_hash(right + salt, key)) * np.uint64(side)) >> np.uint64(32))
+    move = np.uint32((_hash(right + salt, key) >> np.uint32(16)) * side) >> np.uint32(16)
     moved = np.uint32(left + move)
     # Unsigned subtraction wraps around, so the smaller of the two is the remainder.
     return min(moved, np.uint32(moved - side))
@@ -58,7 +59,8 @@ def _feistel(place: int, size: int, salt: Any, keys: Array, cells: Array, out: I
             left[k] = _step(left[k], right[k], salt, first[k], side)
             right[k] = _step(right[k], left[k], salt, second[k], side)
     for k in range(len(out)):
-        out[k] = np.int64(left[k]) * side + right[k]
+        out[k] = np.uint32(left[k] * side + right[k])
+    for k in range(len(out) if np.int64(side) * side > size else 0):
         while out[k] >= size:
             for pair in range(n_pairs):
                 left[k] = _step(left[k], right[k], salt, keys[2 * pair, k], side)

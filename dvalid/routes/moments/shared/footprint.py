@@ -51,8 +51,7 @@ def _with_form(solver: Solver, request: Request, n_sets: int) -> Solver:
     p, plain = solver.n_features, solver.form.plain
     if request.split.largest[0] > 2 * p:
         return replace(solver, form=Tall(False, plain, n_sets=n_sets, n_features=p))
-    is_quick = any(recipe.ridge_family for recipe in solver.recipes.values())
-    return replace(solver, form=Wide(False, plain, n_sets=n_sets, is_quick=is_quick))
+    return replace(solver, form=Wide(False, plain, n_sets=n_sets, is_quick=True))
 
 
 def _footprint(problem: Problem, solver: Solver, request: Request) -> tuple[int, int]:

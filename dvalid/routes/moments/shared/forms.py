@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from dvalid.arrays import Floats
-from dvalid.routes.moments.factors import factor, tremor
+from dvalid.routes.moments.factors import divided, factor, tremor
 from dvalid.routes.moments.sums import Form, Frame, Moments
 
 
@@ -34,8 +33,7 @@ class Tall(Form):
         """Return the first rows of Cholesky's factor, and one for the targets' remaining spread."""
         p, squares = self.n_features, moments.squares
         own, root = factor(moments.scatter[:, :p], shaken), np.zeros((p + 1, len(squares)))
-        pivoted = own + np.diag(own.diagonal() == 0)  # A constant feature has no products either.
-        targets = solve_triangular(pivoted, moments.scatter[:, p:], "T", check_finite=False)
+        targets = divided(own, moments.scatter[:, p:], transposed=True)
         root[:p, :p] = self.unframed(own, squares[:p], shaken)
         root[:p, p:] = targets + tremor(targets, np.sqrt(squares[p:])) if shaken else targets
         root[p, p:] = np.sqrt(np.maximum(squares[p:] - np.einsum("ij,ij->j", targets, targets), 0))
@@ -46,7 +44,7 @@ class Tall(Form):
 class Wide(Form):
     """Keeps the centred rows themselves, where they are hardly more than the features."""
 
-    is_quick: bool  # Whether ridge may solve its normal equations, and lose what they lose.
+    is_quick: bool  # Whether solvers may work on the rows' products, and lose what those lose.
 
     @property
     def is_precise(self) -> bool:
