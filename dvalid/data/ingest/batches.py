@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dvalid.arrays import Array, Bools, Ints
-from dvalid.data.ingest.forms import Form, forms_of, matches, with_points
+from dvalid.data.ingest.forms import NUMBERS, Form, forms_of, matches, to_numbers, with_points
 from dvalid.data.ingest.header import tidy
 from dvalid.data.ingest.options import MISSING
 
@@ -40,6 +40,7 @@ class Words:
     values: Any  # Null stands for a missing one.
     forms: Ints
     codes: Ints  # Each row's position in the values.
+    is_na: Bools  # Which values were written "NA", which is also a code for places.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ class Packer:
     def _cleaned(self, text: Any, usual: Sequence[str] = MISSING) -> Any:
         text = pc.utf8_trim(text, _PADDING)
         is_missing = pc.is_in(text, pa.array(["", *usual, *self.missing]))
-        return pc.if_else(is_missing, pa.scalar(None, text.type), text)
+        return pc.if_else(is_missing, None, text)
 
     def _parse(self, columns: Mapping[int, Any], n_rows: int) -> Iterator[Numbers]:
         """Cast the columns that begin with numbers. A cast that fails is slow."""
@@ -98,7 +99,7 @@ class Packer:
 
         def begin_with(pattern: str) -> Ints:
             fits = matches(head, pattern) | np.asarray(head.is_null())
-            return np.array(list(columns))[fits.reshape(len(columns), -1).all(axis=1)]
+            return np.compress(fits.reshape(len(columns), -1).all(axis=1), list(columns))
 
         whole = begin_with(r"-?\d+")
         real = np.setdiff1d(begin_with(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"), whole)
@@ -110,10 +111,10 @@ class Packer:
     def _cast(self, columns: Mapping[int, Any], own: list[int], types: list[str]) -> list[Numbers]:
         """Cast columns together, and halve them to find those that cannot be."""
         text = pa.concat_arrays([columns[i] for i in own]) if len(own) > 1 else columns[own[0]]
-        for prepare in (lambda cells: cells, self._cleaned):
+        for needs_cleaning in (False, True):
+            cells = self._cleaned(text) if needs_cleaning else text
             with suppress(pa.ArrowInvalid):
-                values = with_points(cells := prepare(text), self.decimal).cast(types[0])
-                return self._numbers(own, values, cells)
+                return self._numbers(own, with_points(cells, self.decimal).cast(types[0]), cells)
         if len(own) == 1:
             return self._cast(columns, own, types[1:]) if types[1:] else []
         halves = own[: len(own) // 2], own[len(own) // 2 :]
@@ -139,13 +140,19 @@ class Packer:
             column = column.dictionary_encode()
         values = column.dictionary.cast(pa.string())
         values = pa.concat_arrays([values, pa.nulls(1, pa.string())])
+        is_na = np.asarray(pc.equal(values, "NA").fill_null(False))
         values = self._cleaned(values, () if position in self.verbatim else MISSING)
         if pa.types.is_floating(column.dictionary.type):
             values = with_points(self._cleaned(values), self.decimal)
         if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
             values = pa.array([value and tidy(value) for value in values.to_pylist()], pa.string())
         codes = np.asarray(column.indices.cast(pa.int32()).fill_null(len(values) - 1))
-        return Words(values, forms_of(values, self.decimal), codes)
+        forms = forms_of(values, self.decimal)
+        if len(self._missing_numbers) and (own := np.isin(forms, NUMBERS)).any():
+            numbers = to_numbers(values.filter(own), self.decimal, np.dtype(float))
+            forms[np.flatnonzero(own)[np.isin(numbers, self._missing_numbers)]] = Form.MISSING
+            values = pc.if_else(forms == Form.MISSING, None, values)
+        return Words(values, forms, codes, is_na)
 
 
 def _is_padded(text: Any) -> Bools:

@@ -109,9 +109,9 @@ def ingest(
 
     Examples
     --------
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "a.csv").write_text("id;size;ripe\\n1;2,5;yes\\n2;1,75;no\\n")
-    >>> data = ingest(folder / "a.csv", folder / "a.zarr", target="ripe")
+    >>> import fsspec
+    >>> _ = fsspec.filesystem("memory").pipe("fruit.csv", b"id;size;ripe\\n1;2,5;yes\\n2;1,75;no\\n")
+    >>> data = ingest("memory://fruit.csv", "memory://fruit.zarr", target="ripe")
     >>> data.load()[0]
        size
     0  2.50

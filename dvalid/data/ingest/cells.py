@@ -101,9 +101,9 @@ def data_rows(table: Table, file: str, options: Options, skipped: Counter[str]) 
         if cells.misfits.any() and options.ragged is None:
             i = np.flatnonzero(cells.misfits)[0]
             raise InputError(
-                f"Row {cells.rows[i]} of {file} has {cells.misfits[i]} cells, but the header has "
-                f"{len(table.names)} columns, up to {table.names[-1]!r}. Correct the row, leave it "
-                f"out with skip_rows=[{cells.rows[i]}], or leave out all such rows with "
+                f"Row {cells.rows[i]} of {file} is ragged: it ends at column {cells.misfits[i]}, "
+                f"and the header at column {len(table.names)}, {table.names[-1]!r}. Correct it, "
+                f"leave it out with skip_rows=[{cells.rows[i]}], or all such rows with "
                 "ragged='skip'. If the header is wrong, pass header_row= or delimiter=."
             )
         if len(cells := skip(cells, cells.misfits > 0, "ragged")):

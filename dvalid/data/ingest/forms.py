@@ -28,7 +28,7 @@ class Form(IntEnum):
     EITHER_FIRST = auto()
     BOOLEAN = auto()
     OTHER_MARK = auto()  # A number, if the decimal mark were another.
-    AMOUNT = auto()  # A number with a unit or a currency.
+    AMOUNT = auto()  # A number with a unit or a currency, or past the largest float.
     ERROR = auto()  # A spreadsheet's.
     WORD = auto()
 
@@ -43,13 +43,14 @@ _GROUPED = r"[1-9]\d?\d?(?:,\d\d\d)+"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _PLAIN = rf"{_SIGN}(?:(?:\d+\.?\d*|\.\d+){_EXPONENT}|{_SPACED}(?:\.\d*)?|[iI]nf|INF|[iI]nfinity)"
 _NUMBER = rf"{_PLAIN}|{_SIGN}{_GROUPED}(?:\.\d*)?"
+_TOO_LARGE = rf"{_SIGN}[\d.]+[eE]\+?(?:309|3[1-9]\d|[4-9]\d\d|[1-9]\d{{3,}})"
 _DIGITS = rf"{_SIGN}\d[\d.,{_SPACES}]*"
 _MONEY = "(?:[A-Z]?[$\u20ac\u00a3\u00a5\u20b9]|USD |EUR |GBP |CHF )"
 _UNIT = "[A-Za-z\u00b5\u03bc\u00b0][A-Za-z/\u00b2\u00b3]{0,7}[23.]?"
 _AMOUNT = (
     rf"{_SIGN}{_MONEY} ?{_DIGITS}|\({_MONEY}?{_DIGITS}\)"
     rf"|{_DIGITS}(?:{_MONEY}|[%-]|[{_SPACES}]{_UNIT})"
-    rf"|{_SIGN}\d+[.,]\d+{_UNIT}|{_DIGITS}(?:[kmc]?[gm]|m?[lLs]|lbs?)"
+    rf"|{_SIGN}\d+[.,]\d+{_UNIT}|{_DIGITS}(?:[kmc]?[gm]|m?[lL]|ms|min|lbs?|mph|kWh?|[kMG]B)"
 )
 _CLOCK = r"[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
 ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
@@ -113,6 +114,7 @@ def forms_of(text: Any, decimal: str | None) -> Ints:
         mark(Form.PADDED, points, r"0\d+")
         mark(Form.LONG, points, rf"{_SIGN}[1-9]\d{{15,18}}")
         mark(Form.HUGE, points, rf"{_SIGN}\d{{20,}}")
+        mark(Form.AMOUNT, points, _TOO_LARGE)
         mark(Form.FRACTION, points, _NUMBER if decimal else _PLAIN)
         for form, pattern in _OTHERS.items():
             mark(form, text, pattern)

@@ -59,8 +59,8 @@ def find_header(rows: Rows, file: str, options: Options) -> int:
     wide = [i for i in filled if extent(rows[i]) >= width] or filled
     named = (i for i in filled if has_names(rows[i], options.expected))
     if (first := next(named, None)) is None:
-        # A saved index has no name, but a title or a row of group names has more gaps.
-        return next((i for i in wide if all(map(str.strip, rows[i][1:width]))), wide[0])
+        # A saved index has no name, but a title or a row of group names is mostly gaps.
+        return next((i for i in wide if 2 * sum(map(bool, rows[i])) >= width), wide[0])
     return first if first in wide else next((i for i in named if i in wide), first)
 
 

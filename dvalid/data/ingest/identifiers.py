@@ -11,9 +11,10 @@ from dvalid.data.ingest.survey import Survey
 
 _FEW_LABELS = 10
 _FEW_NUMBERS = 20  # In fewer rows, distinct values or a run may be chance.
+_DISTINCT = "an identifier: its values hardly repeat"
 _NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|key|index|idx|no|nr|serial)\.?|id[\W_].*|#|name"
-    r"|(row|sample|record|case|obs|subject|patient)[\W_]?(s|id|names?|num|number)?)|.*[a-z]I[dD]"
+    r"(?i:(.*[\W_])?(id|uuid|key|idx|no|nr|serial)\.?|id[\W_].*|#|name|index"
+    r"|(row|sample|record|case|obs|subject|patient)[\W_]?(id|names?|num|number)?)|.*[a-z]I[dD]"
 )
 
 
@@ -33,13 +34,13 @@ def reason_to_leave_out(survey: Survey, i: int, n_rows: int) -> str | None:
             or (is_named_so and is_whole and n_cells > 1)
             or (is_long and n_cells >= _FEW_LABELS)
         ):
-            return "an identifier: nearly each row has its own value"
+            return _DISTINCT
     if n_plain == n_rows:
         least = 2 if is_named_so else _FEW_NUMBERS
         if survey.numbers.counts_rows(i, least) or survey.first_numbers.counts_rows(i, least):
             return "an identifier: it counts the rows"
     if is_named_so and n_plain == n_cells and _is_distinct(survey, i):
-        return "an identifier: nearly each row has its own value"
+        return _DISTINCT
     return None
 
 

@@ -104,8 +104,9 @@ def _check_all(survey: Survey, i: int, forms: tuple[Form, ...], what: str) -> No
     as_text = f"or read the column as text with categories=[{name!r}]"
     if forms == NUMBERS and forms_of(pa.array([text]), None)[0] in (*NUMBERS, Form.OTHER_MARK):
         raise InputError(
-            f"{where} has {text!r}, and the file does not show whether its decimal mark is a point "
-            f"or a comma. Write all numbers alike, pass decimal='.' or decimal=',', {as_text}."
+            f"{where} has {text!r}, but the file's other numbers leave the decimal mark in doubt. "
+            f"Pass decimal='.' or decimal=',' if all have the same mark; write them alike if "
+            f"not, {as_text}."
         )
     raise InputError(
         f"{where} has {text!r}, which is not {what}. Correct it; or pass missing=[{text!r}] if it "
@@ -119,7 +120,7 @@ def _number(survey: Survey, i: int, tally: WordTally, n_missing: int) -> Kind:
     if tally.forms:
         _check_all(survey, i, NUMBERS, "a number")
         dtypes.append(np.dtype(float if tally.count(Form.FRACTION, Form.HUGE) else np.int64))
-    dtype = np.result_type(*dtypes or [float])
+    dtype = np.result_type(*dtypes or [np.dtype(float)])
     if tally.count(Form.LONG, Form.HUGE) and (dtype.kind == "f" or n_missing):
         try:
             where, _, text = survey.find(i, _is_rounded)
@@ -131,7 +132,10 @@ def _number(survey: Survey, i: int, tally: WordTally, n_missing: int) -> Kind:
             "or with missing values. Read the column as text with "
             f"categories=[{name!r}], or leave it out with drop=[{name!r}]."
         )
-    return Kind("number", n_missing, dtype)
+    low, high = survey.numbers.low[i], survey.numbers.high[i]
+    is_serial = low > 20_000 and high < 70_000 and "date" in survey.roles.names[i].lower()
+    note = "holds numbers, which may be a spreadsheet's count of days" if is_serial else ""
+    return Kind("number", n_missing, dtype, note=note)
 
 
 def _is_rounded(words: Words) -> Bools:
@@ -194,14 +198,29 @@ def _category(survey: Survey, i: int, tally: WordTally, n_missing: int) -> Kind:
         categories = list(
             dict.fromkeys(spellings[label] for label in written if label in spellings)
         )
-    note = ""
-    if not is_named and survey.types[i] is None and _is_codes(survey, i):
-        note = (
-            "is text, as numbers would lose leading zeros or digits; "
-            f"numbers=[{survey.roles.names[i]!r}] reads it as numbers"
-        )
+    note = "" if is_named else _doubt(survey, i, tally)
     dtype = pd.CategoricalDtype(categories, is_ordered)
     return Kind("category", n_missing, dtype, spellings=spellings, note=note)
+
+
+def _doubt(survey: Survey, i: int, tally: WordTally) -> str:
+    """Return what the report says of a column of text, refusing a doubt that would lose rows."""
+    name = survey.roles.names[i]
+    if _is_codes(survey, i):
+        return (
+            "is text, as numbers would lose leading zeros or digits; "
+            f"numbers=[{name!r}] reads it as numbers"
+        )
+    is_doubtful = tally.has_na and "NA" not in survey.options.missing
+    if not (is_doubtful and all(re.fullmatch("[A-Z]{2,5}", label) for label in tally.labels)):
+        return ""
+    if i in survey.roles.labels:
+        raise InputError(
+            f"{survey.find(i, lambda words: words.is_na)[0]} has 'NA' among codes such as "
+            f"{next(iter(tally.labels))!r}. Pass missing=['NA'] if it means no value, or "
+            f"categories=[{name!r}] if it is a code too."
+        )
+    return f"has NA, which is taken as missing; categories=[{name!r}] keeps it as a label"
 
 
 def _spellings(survey: Survey, i: int, tally: WordTally) -> dict[str, str]:

@@ -17,17 +17,20 @@ from dvalid.data.stores import clear, listing, shown
 from dvalid.data.writer import is_taken, writing
 from dvalid.errors import StoreError
 
-_METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata", ".DS_Store")
+_ROOTS = ("zarr.json", ".zgroup")
+_METADATA = (*_ROOTS, ".zarray", ".zattrs", ".zmetadata", ".DS_Store")
 _CHUNK = re.compile(r"(.+?)/(?:c|c?[./]?\d+(?:[./]\d+)*)")
 
 
 def check_place(store: Store, overwrite: bool) -> bool:
     """Return whether there is a store to replace, refusing all else that is in the way."""
+    if store.read_only:
+        raise StoreError(f"{shown(store)} is read-only. Pass a store that can be written.")
     if not is_taken(store):
         return False
     keys = listing(store, "").keys()
     strays = [key for key in keys if not _is_zarr(key, keys)]
-    if strays or keys.isdisjoint(("zarr.json", ".zgroup")):
+    if strays or keys.isdisjoint(_ROOTS):
         found = f"holds {min(strays)!r}, which is no part of" if strays else "exists, and is not"
         raise StoreError(
             f"{shown(store)} {found} a zarr store, so it is never replaced. Choose another place."
@@ -103,10 +106,8 @@ def _swap(new: Store, store: Store, folder: Path) -> None:
 
 def _copy(source: Store, target: Store) -> None:
     """Make the target a copy, which cannot be opened until it is whole."""
-    roots = ("zarr.json", ".zgroup")
     with writing(target):
-        for key in roots:
-            sync(target.delete(key))
-        clear(target)
-        for key in sorted(listing(source, ""), key=roots.__contains__):
+        if is_taken(target):
+            clear(target)
+        for key in sorted(listing(source, ""), key=_ROOTS.__contains__):
             sync(target.set(key, sync(source.get(key, default_buffer_prototype()))))

@@ -85,7 +85,11 @@ class Survey:
             if words := batch.words.get(position):
                 for i in np.flatnonzero(is_wanted(words)[words.codes])[:1]:
                     row, text = int(batch.rows[i]), words.values[words.codes[i]].as_py()
-                    return place(batch.file, row, self.roles.names[position]), row, text[:60]
+                    return (
+                        place(batch.file, row, self.roles.names[position]),
+                        row,
+                        (text or "")[:60],
+                    )
         raise LookupError(position)
 
     def _read(self, table: Table, file: str) -> None:
@@ -149,9 +153,8 @@ class Survey:
     def _count(self, i: int, words: Words) -> None:
         if i not in self.words:
             limit = MAX_CLASSES if i in self.roles.target else MAX_CATEGORIES
-            self.words[i] = WordTally(
-                limit if i in self.roles.features + self.roles.target else inf
-            )
+            is_only_groups = i in self.roles.groups and i not in self.roles.features
+            self.words[i] = WordTally(inf if is_only_groups else limit)
         tally = self.words[i]
         tally.add(words)
         is_text = (
@@ -185,9 +188,12 @@ def _decimal(cells: Cells, sources: dict[int, int], table: Table, file: str) -> 
         point, comma, either = marks_used(text)
         if abs(point.sum() - comma.sum()) > 100 or n_rows == len(cells):
             break
-    if point.any() or comma.any():
-        return "," if comma.sum() > point.sum() else "."
-    if either.any() and table.delimiter == ";":  # Where commas are decimal marks, points are not.
+    if point.any() and point.sum() >= comma.sum():
+        return "."
+    # Among commas, a few cells such as "1,2" may be lists, and must not make 1.234 a thousand.
+    if comma.any() and (table.delimiter != "," or comma.sum() >= either.sum()):
+        return ","
+    if either.any() and (table.delimiter == ";" or comma.any()):
         column, row = divmod(int(either.argmax()), n_rows)
         raise InputError(
             f"{place(file, cells.rows[row], table.names[positions[column]])} has "

@@ -20,6 +20,7 @@ class WordTally:
     forms: Counter[Form] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
     n_zoned: int = 0
+    has_na: bool = False
     has_nanoseconds: bool = False
 
     @property
@@ -39,6 +40,7 @@ class WordTally:
     def add(self, words: Words) -> None:
         """Count one more batch."""
         counts = np.bincount(words.codes, minlength=len(words.values))
+        self.has_na |= bool(counts[words.is_na & (words.forms == Form.MISSING)].any())
         counts[words.forms == Form.MISSING] = 0
         for form in np.unique(words.forms[counts > 0]):
             self.forms[Form(form)] += int(counts[words.forms == form].sum())

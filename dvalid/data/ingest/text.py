@@ -117,7 +117,8 @@ def _line(stream: IO[str]) -> str:
 
 
 def _head(stream: IO[str], options: Options) -> list[str]:
-    lines, size, least = [], 0, options.header_row or 0
+    lines: list[str] = []
+    size, least = 0, options.header_row or 0
     while len(lines) < least + HEAD_ROWS and (size < _HEAD_SIZE or len(lines) < least + 3):
         if not (line := _line(stream)):
             break
@@ -150,7 +151,9 @@ def _has_row_names(rows: Rows, width: int) -> bool:
 
 def _blocks(text: str, stream: IO[str], shape: _Shape) -> Iterator[_Block]:
     """Yield whole rows: as text if it is plainly well formed, and otherwise as lists."""
-    size = min(max(BLOCK_SIZE, BLOCK_SIZE * shape.width // 1024), 4 * BLOCK_SIZE)
+    # Each column of a block has a fixed cost, and each cell takes memory however short it is.
+    cell_size = max(2, len(text) // (text.count(shape.delimiter) + 1))
+    size = int(BLOCK_SIZE * min(max(1, shape.width / 1024), cell_size / 2, 4))
     mark = rf"\x{ord(shape.delimiter):02x}"
     cell = rf'(?:"(?:[^"]|"")*" *| *(?:[^ "{mark}\n][^{mark}\n]*)?)'
     plain = rf"^(?:{cell}[{mark}\n])*{cell}$"

@@ -1,7 +1,7 @@
 """Turn packed batches into the features and labels that the writer reads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dvalid.arrays import Array, Bools
+from dvalid.block import Block
 from dvalid.data.columns import dense_row_bytes
 from dvalid.data.ingest.batches import Batch
 from dvalid.data.ingest.cells import place
 from dvalid.data.ingest.forms import Form, to_numbers, to_times
 from dvalid.data.ingest.kinds import Kind
 from dvalid.data.ingest.survey import Part, Survey
+from dvalid.data.ingest.threads import mapped
 from dvalid.data.source import Source
 from dvalid.errors import InputError
 from dvalid.target import MAX_CLASSES
@@ -47,7 +49,7 @@ class Values:
             for name, (positions, make) in fields.items()
             if positions
         }
-        return Source(columns, bounds)
+        return _ReadAhead(columns, bounds)
 
     def n_unlabelled(self) -> int:
         """Return how many rows lack a target."""
@@ -145,7 +147,7 @@ class Values:
 
     def _is_labelled(self, batch: Batch) -> Bools:
         columns = [self._label(batch, i).notna() for i in self.survey.roles.target]
-        return np.all([np.full(len(batch.rows), bool(columns)), *columns], axis=0)
+        return np.asarray(np.all([np.full(len(batch.rows), bool(columns)), *columns], axis=0))
 
     def _groups(self, part: Part) -> Any:
         batch, groups = _labels(part), self.survey.roles.groups
@@ -205,10 +207,15 @@ def _as_array(column: Any, kind: Kind) -> Array:
     if kind.name == "category":  # Converting the whole list of categories for each part is slow.
         codes, labels = pd.factorize(column)
         used = kind.dtype.categories.take(labels.array.codes).to_numpy(object)
-        return np.append(used, None)[codes]  # type: ignore[no-any-return, arg-type]
+        return np.asarray(np.append(used, np.array([None]))[codes])
     if isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     return np.asarray(column.to_numpy(object, na_value=None))
+
+
+class _ReadAhead(Source):
+    def stream(self) -> Iterator[Block]:
+        return mapped(self.read, range(self.n_blocks))
 
 
 @dataclass(frozen=True, eq=False)
