@@ -1,5 +1,6 @@
 """y-randomization: would the same procedure score as well on targets that mean nothing?"""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -112,7 +113,7 @@ def _blind_error(problem: Problem) -> float | None:
     if problem.target.n_classes:
         return None
     census = problem.census
-    return problem.data.scan(partial(_deviation, census.mean), sum) / census.weight
+    return problem.data.scan(partial(_deviation, census.mean), math.fsum) / census.weight
 
 
 def _deviation(mean: Floats, block: Block) -> float:

@@ -17,6 +17,7 @@ from dvalid.routes.permuted.procedure import Procedure
 from dvalid.routes.permuted.together import together, tuning_of
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit import route as refit
+from dvalid.splits.splitters import Splitter
 
 _MOST_COLUMNS = 256  # Targets in one pass. By then its arithmetic outweighs the read.
 _WAVE = 32  # Sweeps whose folds are held at a time, unless there are more threads.
@@ -59,7 +60,8 @@ class Series:
     def _in_waves(self, numbers: Sequence[int]) -> None:
         """Let the routes spread each permutation's work over the workers."""
         problem, size = self.problem, max(_WAVE, self.problem.engine.threads)
-        if self.procedure.splitter is not None or problem.census.group_sizes is not None:
+        is_listed = not isinstance(self.procedure.splitter, Splitter | None)
+        if is_listed or problem.census.group_sizes is not None:
             n_repeats = self.procedure.request.split.folds[-1].repeat + 1
             room = min(_WAVE_BYTES, problem.engine.budget.room // 8)
             size = max(1, min(size, room // (_FOLD_BYTES * problem.n_units * n_repeats)))

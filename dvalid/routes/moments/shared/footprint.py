@@ -57,8 +57,11 @@ def _with_form(solver: Solver, request: Request, n_sets: int) -> Solver:
 def _footprint(problem: Problem, solver: Solver, request: Request) -> tuple[int, int]:
     """The bytes that a job takes in any case, and those for each cell."""
     form, recipes, p = solver.form, solver.recipes.values(), solver.n_features
-    n_rows, n_columns = problem.census.n_rows, form.n_sets * int(problem.census.example.size)
-    height, n_pairs = 2 * n_rows if isinstance(form, Wide) else p + 4, len(recipes) * form.n_sets
+    n_columns, n_pairs = form.n_sets * int(problem.census.example.size), len(recipes) * form.n_sets
+    height, n_sharing, folds = p + 4, 1, request.split.folds
+    if isinstance(form, Wide):  # The cells of a division share out its rows; a merge adds a few.
+        n_sharing = len(waves(folds, range(len(folds)), len(folds) + 1)[0][0].folds)
+        height = problem.census.n_rows + 3 * n_sharing
     summary = 8 * height * (p + n_columns) * (1 + form.plain)
     chains = {tuple(step.key for step in recipe.steps) for recipe in recipes}
     fixed = (_SOLVING_COPIES + 2 * sum(map(len, chains))) * summary + problem.reading_bytes
@@ -68,7 +71,7 @@ def _footprint(problem: Problem, solver: Solver, request: Request) -> tuple[int,
     width = p + n_columns * len(recipes)
     fixed += 8 * _READING_COPIES * min(problem.block_rows, run_length(p + n_columns)) * width
     # The rules come back from their solves, are stacked, and go out again.
-    cell = 24 * (p + 4) * n_columns * len(recipes) + (0 if isinstance(form, Wide) else 2 * summary)
+    cell = 24 * (p + 4) * n_columns * len(recipes) + 3 * summary // n_sharing
     if not is_summed(request.scoring):
         fixed += 2 * gathered_bytes(problem, request) * n_pairs
         cell += _LISTED_BYTES * request.n_sides * n_pairs
