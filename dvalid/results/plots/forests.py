@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from dvalid.arrays import Array, Floats
 from dvalid.results.choice import deciding
+from dvalid.results.plots.lettering import digits, percent
 from dvalid.results.plots.reading import metric_name, numbers, table
 from dvalid.results.plots.sheet import GREY, MOST_SHAPES, Sheet
 
@@ -26,7 +27,8 @@ def oob(sheet: Sheet, result: xr.Dataset, metric: str | None = None) -> None:
     below = sheet.panel("coverage")
     x = _tree_axis(below, own)
     for mode, scores, shares in zip(table(own, "mode", "mode"), values, coverage, strict=True):
-        style = dict(_STYLES[mode], color=sheet.color(), rasterized=len(x) > MOST_SHAPES)
+        style = _STYLES[mode].copy()
+        style.update(color=sheet.color(), rasterized=len(x) > MOST_SHAPES)
         if len(x) == 1:
             style |= {"marker": "o", "markersize": 6}
         (line,) = sheet.ax.plot(x, scores, **style)
@@ -63,19 +65,10 @@ def _entry(mode: str, scores: Floats, shares: Floats) -> str:
     known = np.isfinite(scores)
     if not known.any():
         return f"{mode.capitalize()}: no value"
-    if mode == "individual":
-        return (
-            f"Individual: mean {scores[known].mean():.3g}, coverage {percent(shares[known].mean())}"
-        )
-    ends = "ends at " if mode == "cumulative" else ""
-    return (
-        f"{mode.capitalize()}: {ends}{scores[known][-1]:.3g}, coverage {percent(shares[known][-1])}"
-    )
-
-
-def percent(share: float) -> str:
-    """Return a share in words that never round a part up to the whole."""
-    return "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+    used = np.flatnonzero(known)[slice(None) if mode == "individual" else slice(-1, None)]
+    word = {"individual": "mean ", "cumulative": "ends at "}.get(mode, "")
+    value, share = digits(scores[used].mean(), 3), percent(shares[used].mean())
+    return f"{mode.capitalize()}: {word}{value}, coverage {share}"
 
 
 def importance(sheet: Sheet, result: xr.Dataset, top: int = 20) -> None:

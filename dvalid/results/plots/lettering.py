@@ -1,4 +1,4 @@
-"""Make users' text fit to draw: literal, short, distinct, and in a font that has its glyphs."""
+"""Make numbers and users' text fit to draw: literal, short, distinct, and in a font that serves."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -45,6 +45,16 @@ def letter(texts: Iterable[Any], room: float, *, for_browser: bool) -> Lettering
     shown = _distinct([_fitted(text.translate(escapes), room, font) for text in cut], whole)
     style = {"parse_math": False, "usetex": False, "fontfamily": families}
     return Lettering(shown, style, max((_width(text, font) for text in shown), default=0))
+
+
+def digits(value: Any, count: int = 4) -> str:
+    """Return so many leading digits, but no exponent where the whole number is as easy to read."""
+    return f"{value:.0f}" if 10**count - 0.5 <= abs(value) < 1e7 else f"{value:.{count}g}"
+
+
+def percent(share: float) -> str:
+    """Return a share in words that never round a part up to the whole."""
+    return "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
 
 
 def _ends(text: str, length: int) -> str:

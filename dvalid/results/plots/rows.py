@@ -17,7 +17,7 @@ from dvalid.results.candidates import labels
 from dvalid.results.plots.reading import loaded, one_candidate, row_blocks, table, unscored
 from dvalid.results.plots.sheet import GREY, MOST_SHAPES, Sheet
 
-MOST_POINTS = 5000
+MOST_POINTS, MOST_MARKED = 5000, 2000
 _BINS, _MOST_BLOCKS = 160, 32
 _MARKERS = "os^Dv<>p"
 
@@ -104,7 +104,7 @@ def misclassified(
         raise unscored(own, "predictions")
     points, entries = pd.concat(parts), []
     commonest = points["class"].value_counts().index[:top].sort_values()
-    style: dict[str, Any] = {"linewidths": 0, "rasterized": len(points) > MOST_SHAPES}
+    style: dict[str, Any] = {"linewidths": 0}
     style["s"] = float(np.clip(500 / np.sqrt(len(points)), 7, 30))
     if len(others := points[~points["class"].isin(commonest)]):
         dots = sheet.ax.scatter(others["x"], others["y"], color="0.8", **style)
@@ -117,7 +117,7 @@ def misclassified(
     style |= {"s": 2.4 * style["s"], "linewidths": np.sqrt(style["s"]) / 5}
     crosses = sheet.ax.scatter(wrong["x"], wrong["y"], color="k", marker="x", **style)
     entries.append((crosses, f"Misclassified: {len(wrong):,} of {len(points):,}"))
-    is_sample = own.sizes.get("row", 1) > MOST_POINTS
+    is_sample = own.sizes.get("row", 1) > MOST_MARKED
     x_name, y_name = ("Row" if c is None else dataset.feature_names[c] for c in columns)
     sheet.titles(x_name, y_name, which, repeat, "A random sample of the rows" if is_sample else "")
     sheet.legend(entries, "beside")
@@ -143,17 +143,16 @@ def _columns(dataset: Dataset, features: Any) -> list[int | None]:
 def _sample(result: xr.Dataset, dataset: Dataset, columns: list[int | None]) -> Iterator[Any]:
     """Yield tables of the rows drawn. Of large data, only some evenly spaced blocks are read."""
     source, rows = dataset.source, table(result, "row", "row")
-    blocks = np.arange(source.n_blocks)
     if rows.max() >= source.bounds[-1]:
         raise _other_data(f"it has no row {rows.max()}")
-    chosen = np.arange(len(rows)) if len(rows) <= MOST_POINTS else _drawn(rows, source.bounds)
+    chosen = np.arange(len(rows)) if len(rows) <= MOST_MARKED else _drawn(rows, source.bounds)
     own = result[["observed", "prediction", "tested"]].isel(row=chosen, missing_dims="ignore")
     own = loaded(own)
     observed, made, tested = (table(own, n, "row") for n in ("observed", "prediction", "tested"))
     # Another candidate may have been tested on rows where this one failed.
     is_made, rows = tested & pd.notna(made) & (made != ""), rows[chosen]
     homes = np.searchsorted(source.bounds, rows, "right") - 1
-    for number in np.intersect1d(blocks, homes[is_made]):
+    for number in np.unique(homes[is_made]).tolist():
         kept = np.flatnonzero(is_made & (homes == number))
         block = _matched(source.read(number).labelled(), rows[kept], observed[kept])
         x, y = (_feature(block, column) for column in columns)
@@ -168,7 +167,7 @@ def _drawn(rows: Ints, bounds: Ints) -> Ints:
     homes = np.searchsorted(bounds, rows[chosen], "right")
     blocks = np.unique(homes)
     chosen = chosen[np.isin(homes, blocks[:: -(-len(blocks) // _MOST_BLOCKS)])]
-    return np.sort(random.permutation(chosen)[:MOST_POINTS])
+    return np.sort(random.permutation(chosen)[:MOST_MARKED])
 
 
 def _matched(block: Block, rows: Ints, observed: Array) -> Block:

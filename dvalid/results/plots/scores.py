@@ -8,6 +8,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from dvalid.arrays import Array, Floats
 from dvalid.results.choice import deciding
+from dvalid.results.plots.lettering import digits
 from dvalid.results.plots.reading import (
     metric_name,
     names,
@@ -38,7 +39,7 @@ def folds(
         line = curve(sheet, x, numbers(own, f"fold_{name}", "fold"), sheet.color(), **style)
         if np.isfinite(overall := numbers(own, name)):
             sheet.ax.axhline(float(overall), color=line.get_color(), linestyle=":", linewidth=1)
-            side += f" (overall {overall:.4g}, dotted)"
+            side += f" (overall {digits(overall)}, dotted)"
         entries.append((line, side))
     sheet.ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     n_blank = np.isnan(numbers(own, "fold_score", "fold")).sum()
@@ -122,7 +123,10 @@ def null(sheet: Sheet, result: xr.Dataset, metric: str | None = None) -> None:
             color, counts = sheet.color(), np.histogram(nulls[name], edges)[0]
             bars = sheet.ax.stairs(counts, edges, fill=True, color=color, alpha=0.55)
             line = sheet.ax.axvline(real[name], color=color, linestyle=dashes, linewidth=2)
-            entries += [(line, f"{side}, real y: {real[name]:.3g}"), (bars, f"{side}, permuted y")]
+            entries += [
+                (line, f"{side}, real y: {digits(real[name], 3)}"),
+                (bars, f"{side}, permuted y"),
+            ]
     sheet.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     sheet.ax.set_ylim(top=sheet.ax.get_ylim()[1] * 1.35)  # Room for the legend.
     p_value = numbers(own, "p_value")

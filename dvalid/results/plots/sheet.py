@@ -68,6 +68,8 @@ class Sheet:
             below = ax.figure.add_axes(lower.shrunk(1, 0.8).bounds, sharex=ax)
         below.set_label(label)
         ax.figure.sca(ax)
+        if place:
+            ax.figure.align_ylabels([ax, below])
         ax.tick_params(labelbottom=False)
         for side, spine in ax.spines.items():
             below.spines[side].set_visible(spine.get_visible())

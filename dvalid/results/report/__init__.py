@@ -79,13 +79,14 @@ def _page(result: xr.Dataset, metric: str | None, title: str | None, data: Any) 
         lstrip_blocks=True,
     )
     pages.filters["text"] = _text
+    pictures = figures(result, metric, data)  # It refuses a result that has lost too much.
     finding = verdict(result, metric)
     estimator = result.attrs.get("estimator")
     return pages.get_template("page.html").render(
         title=title or (f"{finding.study} of {estimator}" if estimator else finding.study),
         verdict=finding,
         tables=tables(result, metric),
-        figures=figures(result, metric, data),
+        figures=pictures,
         failures=failures(result),
         provenance=provenance(result),
     )

@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
@@ -26,29 +27,26 @@ class Picture:
     kind: str
     caption: str
     svg: str
+    inches: float  # Its width. Drawn to one scale, all plots have text of one size.
 
 
 def figures(result: xr.Dataset, metric: str | None, data: Any) -> list[Picture]:
     """Return every plot that says something about a result, in the same style for everyone."""
-    views = dict.fromkeys(possible(result), result)
-    views = views | dict.fromkeys(set(possible(last := at_full_size(result))) - set(views), last)
+    last = at_full_size(result)
+    views = dict.fromkeys(possible(last), last) | dict.fromkeys(possible(result), result)
+    if data is None:
+        views.pop("misclassified", None)
+    kinds = [kind for kind in KINDS if kind in views and tells_much(kind, views[kind])]
     pictures = []
-    for kind in KINDS:
-        view, is_lone_score = views.get(kind), len(views) == 1
-        if view is None or (kind == "misclassified" and data is None):
-            continue
-        if not (tells_much(kind, view) or is_lone_score):
-            continue
-        try:
-            svg = _svg(kind, view, {"metric": metric, "data": data})
-        except NothingToDrawError:
-            continue
-        where = "" if view is result else " At the largest training size."
-        pictures.append(Picture(kind, KINDS[kind].caption + where, base64.b64encode(svg).decode()))
+    for kind in kinds or possible(result)[:1]:
+        where = "" if views[kind] is result else " At the largest training size."
+        with suppress(NothingToDrawError):
+            svg, inches = _drawn(kind, views[kind], {"metric": metric, "data": data})
+            pictures.append(Picture(kind, KINDS[kind].caption + where, svg, inches))
     return pictures
 
 
-def _svg(kind: str, result: xr.Dataset, options: dict[str, Any]) -> bytes:
+def _drawn(kind: str, result: xr.Dataset, options: dict[str, Any]) -> tuple[str, float]:
     draw, file = KINDS[kind].draw, io.BytesIO()
     taken = {name: value for name, value in options.items() if name in signature(draw).parameters}
     with style.context(["default", _STYLE]), warnings.catch_warnings():
@@ -56,4 +54,4 @@ def _svg(kind: str, result: xr.Dataset, options: dict[str, Any]) -> bytes:
         figure = Figure()
         draw(Sheet.on(figure, result, for_browser=True), result, **taken)
         figure.savefig(file, format="svg", dpi=150, metadata={"Date": None})
-    return file.getvalue()
+    return base64.b64encode(file.getvalue()).decode(), figure.get_figwidth()

@@ -11,6 +11,7 @@ import xarray as xr
 
 from dvalid.results.choice import deciding
 from dvalid.results.comparison import compare
+from dvalid.results.plots.lettering import digits
 from dvalid.results.plots.reading import (
     at_full_size,
     names,
@@ -65,9 +66,7 @@ class Listing:
 def _cell(value: Any) -> str:
     if pd.isna(value) or value == "NaN":
         return "—"
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
-    return str(value)
+    return digits(value) if isinstance(value, float) else str(value)
 
 
 def tables(result: xr.Dataset, metric: str | None) -> list[Listing]:

@@ -8,7 +8,7 @@ import xarray as xr
 from dvalid.errors import InputError
 from dvalid.results.choice import deciding
 from dvalid.results.comparison import compare
-from dvalid.results.plots.forests import percent
+from dvalid.results.plots.lettering import digits, percent
 from dvalid.results.plots.reading import (
     at_full_size,
     metric_name,
@@ -140,7 +140,7 @@ def _asides(own: xr.Dataset) -> list[str]:
     if np.isfinite(corrected := table(own, "score_632plus")):
         sentences.append(
             "A bootstrap sample holds about 63% of the rows, which makes that figure pessimistic. "
-            f"The .632+ estimate, which corrects for it, is {corrected:.4g}."
+            f"The .632+ estimate, which corrects for it, is {digits(corrected)}."
         )
     if "chosen" in own and (own["chosen"] != "").any():
         sentences.append(
@@ -202,7 +202,7 @@ def _on_cube(own: xr.Dataset) -> Verdict:
     fates = {"fill": "were given the default prediction", "skip": "were left out"}
     fate = fates.get(own.attrs.get("in_bag", ""), "had no prediction")
     caution = f"The rows that are not covered {fate}, so the figure is not the model's on all rows."
-    headline = f"Out-of-bag {name} = {value:.4g}, for {trees}"
+    headline = f"Out-of-bag {name} = {digits(value)}, for {trees}"
     return Verdict("Out-of-bag error", headline, sentences, (caution,) * bool(share < 1 - 1e-9))
 
 
@@ -216,16 +216,17 @@ def _on_permutations(own: xr.Dataset) -> Verdict:
     sentences = [
         _basis(own),
         f"The whole procedure was repeated on {_counted(len(null), 'permutation')} of the target. "
-        f"There {name} averaged {null.mean():.4g}, from {null.min():.4g} to {null.max():.4g}.",
+        f"There {name} averaged {digits(null.mean())}, "
+        f"from {digits(null.min())} to {digits(null.max())}.",
         "The p-value is how often chance alone does at least as well. With so many permutations it "
         f"cannot be below {1 / (len(null) + 1):.2g}. Beating chance does not make a model useful.",
     ]
     if "mae_cce" in own:
         corrected = float(own["mae_cce"].mean())
-        sentences.append(f"The MAE corrected for chance correlation averages {corrected:.4g}.")
+        sentences.append(f"The MAE corrected for chance correlation averages {digits(corrected)}.")
     is_too_few = 1 / (len(null) + 1) > _LEVEL
     caution = "These permutations are too few to reach the 5% level. Use at least 19."
-    headline = f"{name} = {score:.4g} {finding} (p = {p_value:.3g})"
+    headline = f"{name} = {digits(score)} {finding} (p = {p_value:.3g})"
     return Verdict("y-randomization", headline, sentences, (caution,) * is_too_few)
 
 

@@ -1,6 +1,7 @@
 """What holds for every kind: defaults, refusals, files, slices, size and users' text."""
 
 import io
+import shutil
 import tracemalloc
 from xml.etree import ElementTree
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from matplotlib import pyplot
+from matplotlib import font_manager, pyplot
 from matplotlib.figure import Figure
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
@@ -45,7 +46,7 @@ def data_of(name):
 
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_the_default_suits_the_result(name):
-    ax = render(dv.plot(study(name)))
+    ax = dv.plot(study(name))
     assert pyplot.gca() is ax
     assert possible(opened(study(name)))[0] == DEFAULTS[name]
     assert ax.get_ylabel() == draw(study(name), DEFAULTS[name]).get_ylabel()
@@ -55,10 +56,20 @@ def test_the_studies_here_reach_every_kind():
     assert {kind for name in DEFAULTS for kind in possible(opened(study(name)))} == set(KINDS)
 
 
-@pytest.mark.parametrize("file", ["result.zarr", "result.nc"])
-@pytest.mark.parametrize("name", ["ridge", "models", "cube", "importance", "learning", "null"])
-def test_a_result_from_a_file_is_drawn_the_same(name, file, tmp_path):
-    result = study(name)
+@pytest.mark.parametrize(
+    "file",
+    [
+        "models.zarr",
+        "models.nc",
+        "ridge.nc",
+        "cube.zarr",
+        "importance.zarr",
+        "learning.nc",
+        "null.nc",
+    ],
+)
+def test_a_result_from_a_file_is_drawn_the_same(file, tmp_path):
+    result = study(name := file.partition(".")[0])
     back = reopened(result.to_dataset() if name == "cube" else result, tmp_path / file)
     fresh, read = (
         {kind: everything(ax) for kind, ax in every_plot(own, data_of(name))}
@@ -87,7 +98,7 @@ def test_a_slice_keeps_its_candidates_numbers_and_one_variable_serves():
 
 def test_a_result_without_intervals_claims_none():
     for kind, ax in every_plot(study("ridge").drop_vars(["ci_low", "ci_high"])):
-        assert "interval" not in render(ax).get_xlabel() + ax.get_ylabel(), kind
+        assert "interval" not in ax.get_xlabel() + ax.get_ylabel(), kind
 
 
 @pytest.mark.parametrize(
@@ -172,6 +183,16 @@ def test_long_and_unprintable_names_fit_and_stay_distinct():
     assert "tab\\t\\x00here" in rows(ax)
     assert ax.get_position().width > 0.4
     assert ax.figure.get_figwidth() < 10
+
+
+def test_a_glyph_comes_from_another_font_or_is_spelled_out(tmp_path, monkeypatch):
+    own = font_manager.findfont(font_manager.FontProperties(family=["STIXGeneral"]))
+    other = font_manager.FontEntry(shutil.copy(own, tmp_path), name="Other", weight=400)
+    fonts = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", [*fonts, other])
+    ax = render(draw(study("importance").isel(feature=[0]).assign_coords(feature=["\u210a\u732b"])))
+    assert rows(ax) == ["\u210a\\u732b"]
+    assert ax.get_yticklabels()[0].get_fontfamily()[-1] == "Other"
 
 
 def peak(call):

@@ -157,7 +157,7 @@ def test_the_books_missed_rows_are_crossed_out(form, tmp_path):
 
 
 def test_a_sample_keeps_rows_aligned_where_some_have_no_target(monkeypatch):
-    monkeypatch.setattr(row_plots, "MOST_POINTS", 100)
+    monkeypatch.setattr(row_plots, "MOST_MARKED", 100)
     X, y = TWO[0][:, :1], np.where(np.arange(300) % 7, TWO[1], np.nan)
     result = dv.cross_validate(GaussianNB(), (X, y), cv=dv.Holdout(0.5), predictions=True)
     ax = draw(result, "misclassified", data=(X, y))

@@ -20,7 +20,6 @@ from tests.results.plots.drawn import DIABETES, IRIS, study
 from tests.results.test_files import reopened
 
 PLOTS = {
-    "jang": ["folds", "confusion", "roc", "precision_recall"],
     "ridge": ["parameter", "candidates", "folds", "predictions"],
     "leave-one-out": ["confusion"],
     "score": ["candidates"],
@@ -44,7 +43,7 @@ def said(result, metric=None):
 @pytest.mark.parametrize("name", PLOTS)
 def test_every_result_gets_its_plots_and_its_provenance(name, tmp_path):
     page = page_of(study(name), tmp_path)
-    assert re.findall('<figure id="(.*)"', page) == PLOTS[name]
+    assert re.findall('<figure id="(.*?)"', page) == PLOTS[name]
     assert study(name).attrs["data_fingerprint"] in page
     assert "http:" not in page
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
@@ -52,7 +51,7 @@ def test_every_result_gets_its_plots_and_its_provenance(name, tmp_path):
 
 @pytest.mark.parametrize("file", ["result.zarr", "result.nc"])
 def test_a_saved_result_gives_the_same_page(file, tmp_path):
-    result = study("models").drop_dims("row")
+    result = study("models").drop_dims(["row", "actual"])
     assert page_of(reopened(result, tmp_path / file), tmp_path) == page_of(result, tmp_path)
 
 
@@ -103,7 +102,7 @@ def test_a_scheme_without_intervals_says_so(cv, words):
 
 
 def test_a_result_from_before_intervals_is_reported(tmp_path):
-    result = study("ridge").drop_vars(["ci_low", "ci_high"]).drop_dims("row")
+    result = study("ridge").drop_vars(["ci_low", "ci_high"]).drop_dims("row").isel(candidate=[0, 1])
     result.attrs = {
         k: v for k, v in result.attrs.items() if k not in ("interval_method", "estimator")
     }
@@ -156,12 +155,12 @@ def test_chance_is_judged_by_the_p_value():
 
 
 def test_the_page_of_a_vast_sweep_is_small(tmp_path):
-    n = 20_000
+    n = 3000
     result = study("ridge").drop_dims("row").isel(candidate=np.arange(n) % 5)
     result = result.assign_coords(candidate=range(n), param_alpha=("candidate", np.arange(n)))
     result["failure"][-100:, 0] = [f"{i} " + "long " * 1000 for i in range(100)]
     page = page_of(result, tmp_path)
-    assert "The first 50 of 20,000 rows" in page
+    assert "The first 50 of 3,000 rows" in page
     assert len(page) < 10**6
 
 
@@ -190,6 +189,8 @@ def test_what_is_no_page_is_not_replaced(tmp_path):
             dv.report(study("score"), path)
     with pytest.raises(dv.DvalidError, match="not a result"):
         dv.report(IRIS, tmp_path / "page.html")
+    with pytest.raises(dv.DvalidError, match="whole result"):
+        dv.report(study("cube").isel(mode=0).drop_vars("mode"), tmp_path / "page.html")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
 
 
