@@ -109,7 +109,7 @@ class Parts:
 
     def settled(self) -> Self:
         """Return each part once, in an order that is the same for every candidate."""
-        if self.is_hashed:
+        if self.is_hashed or len(self.keys) == 1:
             return self
         return self.dealt(Deal(*np.unique(self.keys, return_inverse=True), is_hashed=False))
 

@@ -48,9 +48,9 @@ class Table(pd.DataFrame):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_columns", None):
-            shown = repr(self._shown())
+            lines = map(printable, repr(self._shown()).split("\n"))
         return "\n".join(
-            [shown, *(textwrap.fill(printable(note), _NOTE_WIDTH) for note in self._notes())]
+            [*lines, *(textwrap.fill(printable(note), _NOTE_WIDTH) for note in self._notes())]
         )
 
     def _repr_html_(self) -> str | None:

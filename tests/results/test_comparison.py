@@ -12,7 +12,17 @@ from sklearn.tree import DecisionTreeRegressor
 import dvalid as dv
 from benchmarks import coverage
 from tests.results.test_files import reopened
-from tests.results.test_intervals import CLASSES, GROUPS, HOLDOUT, NUMBERS, X, close, held_out, kish
+from tests.results.test_intervals import (
+    CLASSES,
+    GROUPS,
+    HOLDOUT,
+    NUMBERS,
+    WEIGHTS,
+    X,
+    close,
+    held_out,
+    kish,
+)
 
 MODELS = {
     "tree": DecisionTreeRegressor(max_depth=1, random_state=0),
@@ -146,3 +156,15 @@ def test_a_huge_grid_keeps_fewer_parts(monkeypatch):
     close(lean.ci_low, ample.ci_low)
     widths = [(own.ci_high - own.ci_low).max() for own in map(dv.compare, (lean, ample))]
     close(*widths, 0.3)
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS])
+def test_a_checkpoint_keeps_what_is_paired(tmp_path, groups):
+    data, metrics = dv.Dataset(X, CLASSES, groups=groups, weights=WEIGHTS), ["error", "roc_auc"]
+    study = partial(dv.sweep, GaussianNB(), data, cv=HOLDOUT, metrics=metrics)
+    study(grid={"var_smoothing": [1e-9]}, checkpoint=tmp_path)
+    grid = {"var_smoothing": [1e-9, 5]}
+    study(grid=grid, checkpoint=tmp_path)
+    pair = dv.open_result(tmp_path), study(grid=grid)
+    for metric in metrics:
+        close(*(dv.compare(result, metric=metric)[COLUMNS] for result in pair))

@@ -48,9 +48,9 @@ def test_the_values_are_exact_and_the_print_is_rounded(result):
 
 def test_it_prints_after_changes_in_place_and_keeps_text_as_text(result):
     table = dv.summary(result.assign_attrs(interval_method="<i>"))
-    table["mse"] = "<b>"
+    table["mse"] = "<b>\x1b"
     del table["r2_ci_low"]
-    assert "<b>" in repr(table)
+    assert r"<b>\x1b" in repr(table)
     assert not any(tag in table._repr_html_() for tag in ("<b>", "<i>"))
 
 
