@@ -8,17 +8,22 @@ from pathlib import Path
 SCALE = float(os.environ.get("BENCH_SCALE", 1))  # Of the stores' rows.
 
 
-@contextmanager
 def two_workers(memory_limit):
+    """Return the context of a client with two workers of one thread."""
+    return workers(2, 1, memory_limit)
+
+
+@contextmanager
+def workers(n_workers, threads, memory_limit="auto"):
     """Yield a client. On leaving, check that no worker was restarted."""
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=memory_limit, **options
+            n_workers=n_workers, threads_per_worker=threads, memory_limit=memory_limit, **options
         ) as own,
-        Client(own) as client,
+        Client(own.scheduler_address) as client,
     ):
         before = client.run(os.getpid)
         yield client

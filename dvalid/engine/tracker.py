@@ -12,7 +12,7 @@ from distributed import Future, KilledWorker
 
 from dvalid.engine.attendance import BlockLost
 from dvalid.engine.base import Abandoned
-from dvalid.engine.lineage import Held, flat, remake
+from dvalid.engine.lineage import Held, Origin, flat, remake
 from dvalid.errors import CrashError, WorkerLostError
 
 WATCH_SECONDS = 0.5
@@ -36,7 +36,7 @@ class Tracker:
         self._client, self._watch = client, watch
         self.awaited: dict[Held, _Wait] = {}
         self._all: WeakSet[Held] = WeakSet()
-        self._events: SimpleQueue[tuple[Held, Future[Any], Any, Any]] = SimpleQueue()
+        self._events: SimpleQueue[tuple[Origin, Future[Any], Any, Any]] = SimpleQueue()
         self._n_finished, self._watched = 0, time.monotonic()
 
     def hold(
@@ -74,22 +74,22 @@ class Tracker:
             held.future.release()
 
     def _follow(self, held: Held) -> None:
-        future, put = held.future, self._events.put
+        origin, future, put = held.origin, held.future, self._events.put
 
         async def fetch() -> None:
             # In the calling thread, this would block if the result were lost on its way.
             try:
-                put((held, future, await self._client.gather(future, asynchronous=True), None))
+                put((origin, future, await self._client.gather(future, asynchronous=True), None))
             except BaseException as error:
-                put((held, future, None, error))
+                put((origin, future, None, error))
 
         if self.awaited[held].fetches:
             self._client.loop.add_callback(fetch)
         else:
-            future.add_done_callback(lambda _: put((held, future, None, None)))
+            future.add_done_callback(lambda _: put((origin, future, None, None)))
 
-    def _handle(self, held: Held, future: Future[Any], result: Any, error: Any) -> None:
-        if held not in self.awaited or held.future is not future:
+    def _handle(self, origin: Origin, future: Future[Any], result: Any, error: Any) -> None:
+        if not (held := origin.held()) or held not in self.awaited or held.future is not future:
             return
         is_in_hand = self.awaited[held].fetches and error is None
         if not is_in_hand and (_is_lost(future) or (error and future.status != "error")):
@@ -119,6 +119,8 @@ class Tracker:
         wait.losses += _STRIKES if held.future.status == "error" else 1
         wait.n_finished = self._n_finished
         if wait.losses >= _MOST_LOSSES:
+            while self.awaited:  # A sweep goes on, and only what it still holds is made again.
+                self.awaited.popitem()[0].future.release()
             name = str(held.future.key).rpartition("-")[0]
             raise CrashError(
                 f"Workers keep dying before the task {name!r} ends, and no other task has ended "

@@ -12,6 +12,7 @@ import pytest
 
 import dvalid as dv
 from dvalid.engine import lanes, start
+from dvalid.routes import models
 from tests.routes.refit.plain import NUMBERS, Probe, X
 
 SCRIPT = """
@@ -62,6 +63,7 @@ def study(monkeypatch):
     """A study whose first fit lasts until the worker processes have taken over."""
     ready, parent, announce = threading.Event(), os.getpid(), lanes.Lanes._ready
     monkeypatch.setattr(start, "CPU_COUNT", 2)
+    monkeypatch.setattr(models, "TRUSTED", models.TRUSTED | {"tests"})
     monkeypatch.setattr(lanes, "COLD_DELAY", 0)
     monkeypatch.setattr(lanes.Lanes, "_ready", lambda *args: (announce(*args), ready.set()))
     monkeypatch.setattr(os, "workers_ready", ready, raising=False)
@@ -97,9 +99,15 @@ def test_a_model_that_cannot_be_imported_elsewhere_runs_here(study, monkeypatch)
     assert (study(lambda _: module and os.getpid()).prediction == os.getpid()).all()
 
 
-def test_a_process_that_dies_is_reported(study):
-    with pytest.raises(dv.DvalidError, match="process died"):
-        study(lambda parent: os.getpid() == parent or os._exit(1))
+def test_a_process_that_dies_once_fails_no_fit(study, tmp_path):
+    def die_once(parent):
+        if os.getpid() != parent and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return 0
+
+    assert (study(die_once).failure == "").all()
+    assert (tmp_path / "died").exists()
 
 
 def test_a_process_that_grows_is_not_taken_for_a_leak(study):

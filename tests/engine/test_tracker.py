@@ -1,0 +1,175 @@
+"""Workers that are lost, or join late, change nothing."""
+
+import os
+import threading
+import time
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import dvalid as dv
+from dvalid.data import source
+from dvalid.engine import cluster, roster, tracker
+from dvalid.engine.base import Job
+from dvalid.engine.start import start_engine
+from tests.clusters import until
+from tests.routes.refit.plain import NUMBERS, Probe
+from tests.routes.refit.plain import X as SMALL
+
+X, Y = make_classification(600, 6, random_state=0)
+
+
+def sweep(model, **grid):
+    def study(data, **options):
+        result = dv.sweep(model, data, grid=grid, cv=dv.KFold(2, repeats=2), **options)
+        return result[["score", "fold_score", "failure"]]
+
+    return study
+
+
+STUDIES = {
+    "refit": sweep(DecisionTreeClassifier(), max_depth=range(1, 7)),
+    "moments": sweep(RidgeClassifier(), alpha=[1, 100]),
+    "neighbors": sweep(KNeighborsClassifier(), n_neighbors=[1, 5]),
+    "stream": sweep(dv.Incremental(SGDClassifier(), epochs=1), model__alpha=[0.01, 0.1, 1, 10]),
+    "logistic": sweep(LogisticRegression(solver="newton-cholesky"), C=[0.1, 1]),
+    "forest": lambda data, **options: dv.oob_error(dv.ForestClassifier(40), data, **options),
+}
+
+
+@pytest.fixture
+def data(request, monkeypatch, tmp_path):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 50 * 48)
+    if request.param == "scattered":
+        monkeypatch.setattr(cluster, "_SMALL", X.nbytes)
+    data = dv.Dataset(da.from_array(X, (150, -1)) if request.param == "dask" else X, Y)
+    return data.to_zarr(tmp_path / "store", chunk_rows=50) if request.param == "store" else data
+
+
+@pytest.fixture
+def strike(monkeypatch):
+    """Arranges faults, each for the next time that a task ends, once the labels are counted."""
+    faults, handle = [], tracker.Tracker._handle
+
+    def handle_and_strike(self, origin, future, *outcome):
+        if faults and future.status == "finished" and not future.key.startswith(("lab", "dig")):
+            faults.pop(0)()
+        handle(self, origin, future, *outcome)
+
+    monkeypatch.setattr(tracker.Tracker, "_handle", handle_and_strike)
+    yield lambda *more: faults.extend(more)
+    assert not faults
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [(name, "scattered") for name in STUDIES]
+    + [("refit", "store"), ("refit", "dask"), ("forest", "store")],
+    indirect=["data"],
+)
+def test_all_workers_may_be_killed_in_turn(fleet, strike, name, data):
+    first = fleet.pids()
+    strike(lambda: fleet.kill(1), lambda: fleet.kill(1))
+    result = STUDIES[name](data, client=fleet.client)
+    assert fleet.n_deaths == 2
+    assert first.isdisjoint(process.pid for process in fleet.processes)
+    xr.testing.assert_allclose(result, STUDIES[name](data), rtol=1e-9)
+
+
+@pytest.mark.parametrize("data", ["store"], indirect=True)
+@pytest.mark.parametrize("name", ["refit", "forest"])
+def test_one_worker_may_be_killed_for_good(fleet, strike, name, data):
+    fleet.size = 1
+    strike(lambda: fleet.kill(1))
+    result = STUDIES[name](data, client=fleet.client)
+    assert (fleet.n_deaths, len(fleet.pids())) == (1, 1)
+    xr.testing.assert_allclose(result, STUDIES[name](data), rtol=1e-9)
+
+
+@pytest.mark.parametrize("data", ["scattered"], indirect=True)
+@pytest.mark.parametrize("name", ["refit", "forest"])
+def test_a_study_says_that_it_waits_and_goes_on_with_a_late_worker(
+    fleet, strike, caplog, monkeypatch, name, data
+):
+    def join_once_it_is_seen_to_wait():
+        until(lambda: "Waiting for workers" in caplog.text)
+        fleet.size = 1
+
+    sent, scatter = [], roster.Roster.scatter
+    monkeypatch.setattr(roster.Roster, "scatter", lambda *a: sent.append(a[1]) or scatter(*a))
+    strike(lambda: fleet.reset(0))
+    (thread := threading.Thread(target=join_once_it_is_seen_to_wait)).start()
+    result = STUDIES[name](data, client=fleet.client)
+    thread.join()
+    assert sum(isinstance(value, source.Source) for value in sent) == 2
+    xr.testing.assert_allclose(result, STUDIES[name](data), rtol=1e-9)
+
+
+def test_a_worker_that_joins_late_gets_fits(fleet, strike, monkeypatch):
+    monkeypatch.setattr(tracker, "WATCH_SECONDS", 0.001)
+    fleet.reset(1)
+    strike(lambda: fleet.reset(2))
+    model = Probe(lambda X, y: os.getpid())
+    result = dv.cross_validate(
+        model, (SMALL, NUMBERS), cv=20, predictions=True, client=fleet.client
+    )
+    assert set(np.unique(result.prediction)) == fleet.pids()
+
+
+def test_a_task_that_kills_every_worker_is_given_up(fleet):
+    with pytest.raises(dv.DvalidError, match="Workers keep dying before the task 'fit'"):
+        dv.fit(Probe(lambda X, y: os._exit(1)), (SMALL, NUMBERS), client=fleet.client)
+    fleet.tend()
+    assert 2 <= fleet.n_deaths <= 3
+
+
+@pytest.mark.parametrize("way", ["keep", "gather"])
+def test_the_scheduler_holds_a_window_of_unfinished_tasks(fleet, monkeypatch, way):
+    monkeypatch.setattr(cluster, "_KEPT_WINDOW", 4)
+    futures, unfinished, task = [], [], cluster._task
+
+    def counted(*arguments):
+        futures.append(task(*arguments))
+        unfinished.append(sum(future.status == "pending" for future in futures))
+        return futures[-1]
+
+    monkeypatch.setattr(cluster, "_task", counted)
+    with start_engine(fleet.client) as engine:
+        getattr(engine, way)([Job("nap", lambda: time.sleep(0.01))] * 40)
+    assert len(futures) == 40
+    assert max(unfinished) <= 4 * 2
+
+
+def test_an_interrupt_cancels_the_tasks_and_stops_a_batch_between_fits(
+    fleet, monkeypatch, tmp_path
+):
+    def note_and_wait(X, y):
+        with (tmp_path / "fits").open("a") as file:
+            file.write(".")
+        while not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return 0
+
+    def interrupt(self, step=tracker.Tracker.step):
+        if (tmp_path / "fits").exists():
+            raise KeyboardInterrupt
+        step(self)
+
+    def states(dask_worker):
+        return {task.state for task in dask_worker.state.tasks.values()}
+
+    monkeypatch.setattr(tracker.Tracker, "step", interrupt)
+    client, grid = fleet.client, {"n_jobs": [1] * 200}
+    with pytest.raises(KeyboardInterrupt):
+        dv.sweep(Probe(note_and_wait), (SMALL, NUMBERS), grid=grid, client=client)
+    until(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+    until(lambda: set.union(*client.run(states).values()) <= {"cancelled", "released"})
+    (tmp_path / "go").touch()
+    until(lambda: not any(client.run(states).values()))
+    assert len((tmp_path / "fits").read_text()) <= 2
