@@ -55,7 +55,7 @@ class Bag:
 _mix = njit(forceinline=True)(split_mix)
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def _draw(key: np.uint64, first: int, draws: Ints, counts: Array) -> None:
     for block in range(len(draws)):
         own = counts[block * _BLOCK : (block + 1) * _BLOCK]

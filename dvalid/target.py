@@ -169,7 +169,7 @@ class Census:
 
 def first_copies(block: Block) -> Array:
     """Return which of a block's rows are not a copy of the one before."""
-    return np.diff(block.rows, prepend=-1) != 0
+    return np.diff(block.rows, prepend=-1).astype(bool)
 
 
 def _mean(values: Floats, weights: Floats | None) -> Floats:

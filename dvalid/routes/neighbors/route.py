@@ -1,7 +1,7 @@
 """The jobs of the neighbors route."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -75,12 +75,12 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
 @dataclass(frozen=True)
 class _Schedule:
     request: Request
-    models: dict[int, Any]
+    models: Mapping[int, Any]
     voters: list[Voter]
     sizes: Sizes
 
     @classmethod
-    def of(cls, problem: Problem, models: dict[int, Any], request: Request) -> "_Schedule":
+    def of(cls, problem: Problem, models: Mapping[int, Any], request: Request) -> "_Schedule":
         voters = [
             Voter(int(model.n_neighbors), model.weights == "distance", request.methods(model))
             for model in models.values()
@@ -99,7 +99,7 @@ class _Schedule:
                 yield task, sizes.memory(n_searched, len(own))
 
 
-def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
     schedule, budget = _Schedule.of(problem, models, request), problem.engine.budget
     tasks = [pair for repeat in repeats(request.split) for pair in schedule.tasks(repeat)]
@@ -112,7 +112,7 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     return Cost(len(tasks), passes, peak(budget, memory, len(tasks)), refusal=refusal)
 
 
-def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
     """Search once for all numbered candidates."""
     engine, schedule = problem.engine, _Schedule.of(problem, models, ledger.request)
     inputs = (problem.data.handle, engine.share(ledger.request))

@@ -4,12 +4,16 @@ A distance is a sum of squared differences in feature order, so it is the same i
 process.
 """
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import numpy as np
 from numba import njit
 
 from dvalid.arrays import Array, Floats, Ints
 
-_kernel = njit(nogil=True, cache=True, error_model="numpy")
+_F = TypeVar("_F", bound=Callable[..., Any])
+_kernel: Callable[[_F], _F] = njit(nogil=True, cache=True, error_model="numpy")
 _RUN = 64  # Bounds that are compared at a time, which the compiler does without a branch.
 _PRUNE_EVERY = 16  # Picks.
 

@@ -14,8 +14,8 @@ from dvalid.splits.kennard_stone.space import Points, Space, column_sums, means,
 
 _POOL_NUMBERS = 500_000
 _SMALLEST_POOL = 64
-_USUAL_POOL = 1024
-_ROWS_PER_PLACE = 64  # A larger pool saves passes, and makes each pick dearer.
+_CACHED_NUMBERS = 2**16  # A larger pool saves passes, and makes each pick dearer.
+_ROWS_PER_PLACE = 64
 
 Step: TypeAlias = Callable[[Iterable[Points], Any], tuple[Any, Any]]
 """Takes a run of the rows and what it last kept for them. Returns what to keep, and a summary."""
@@ -44,7 +44,7 @@ def picks(passes: Passes, n_rows: int, n: int, scale: bool) -> Iterator[Pool]:
 
 def pool_size(n_rows: int, n_features: int) -> int:
     """Return how many rows a round picks among. No pick depends on it."""
-    wanted = max(_USUAL_POOL, n_rows // _ROWS_PER_PLACE)
+    wanted = max(min(_CACHED_NUMBERS // n_features, 1024), 256, n_rows // _ROWS_PER_PLACE)
     return max(_SMALLEST_POOL, min(wanted, _POOL_NUMBERS // (n_features + 3)))
 
 

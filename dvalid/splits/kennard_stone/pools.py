@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
+from dvalid.block import take
 from dvalid.splits.kennard_stone import kernels
 from dvalid.splits.kennard_stone.space import Points, Space
 
@@ -26,7 +27,7 @@ class Pool(NamedTuple):
 
     def take(self, positions: Ints) -> Self:
         """Return some of them."""
-        return self._make(column.take(positions, axis=0) for column in self)
+        return type(self)(*(take(column, positions) for column in self))
 
     def farthest(self, size: int) -> Self:
         """Return at most so many that are not yet taken. Ties go to the first."""
