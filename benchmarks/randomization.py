@@ -27,7 +27,7 @@ SHAPES = {
     "meats, 215 x 100": meats,
     "120 x 1,000": lambda: regression(120, 1000, 25),
     "2,000 x 50": lambda: regression(2000, 50),
-    "50,000 x 10": lambda: regression(50_000, 10),
+    "50,000 x 12": lambda: regression(50_000, 12, 12),
     "10,000 x 200": lambda: regression(10_000, 200, 25),
 }
 MODELS = {"ridge": Ridge(), "PLS": PLSRegression(10)}
@@ -62,8 +62,9 @@ def p_values(kind, n_replicates):
             X, y = X[groups] + random.normal(size=(750, 3)) / 10, y[groups]
         model, y, m = (GaussianNB(), y > 0, 9) if kind == "classes" else (Ridge(), y, 99)
         options = {"n_permutations": m, "cv": 2, "random_state": seed, "progress": False}
-        values.append(dv.y_randomization(model, dv.Dataset(X, y, groups=groups), **options))
-    return np.array([result.p_value[0] for result in values])
+        result = dv.y_randomization(model, dv.Dataset(X, y, groups=groups), **options)
+        values.append(result.p_value.to_numpy()[0])
+    return np.array(values)
 
 
 def is_valid(values, level):

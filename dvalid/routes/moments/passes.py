@@ -43,6 +43,13 @@ class Passes:
         ]
 
 
+def jobs_at_once(engine: Engine, memory: int) -> int:
+    """Return for how many jobs of some size the workers have room, but at least one each."""
+    budget = engine.budget
+    at_once = min(max(1, budget.room // memory), budget.threads)
+    return max(1, engine.threads * at_once // budget.threads)
+
+
 def quietly(cores: int, work: Callable[..., Any], *arguments: Any) -> Any:
     """Do a job's work. What is not finite is found and reported where it matters."""
     with native_threads(cores), np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ from dvalid.metrics.ranking import MAX_SCORES, Ranking
 from dvalid.results.outcome import Request
 from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.gathering import BATCH_BYTES
-from dvalid.routes.moments.passes import Passes
+from dvalid.routes.moments.passes import Passes, jobs_at_once
 from dvalid.routes.moments.solving import Solver
 from dvalid.routes.problem import Problem
 
@@ -46,8 +46,7 @@ class Schedule:
             n_cells = max(sum(len(division.folds) + 1 for division in wave) for wave in own)
         # Where not all threads have room, fewer work, rather than read the data more often.
         memory = fixed + n_cells * cell
-        at_once = min(max(1, budget.room // memory), budget.threads)
-        n_jobs = max(1, engine.threads * at_once // budget.threads)
+        n_jobs = jobs_at_once(engine, memory)
         # Shorter runs of blocks even out the load, and less is lost with a worker.
         rounds = min(problem.source.n_blocks // (32 * n_jobs), BATCH_BYTES // (n_cells * cell), 8)
         spans = problem.source.spans(n_jobs * max(1, rounds))

@@ -5,6 +5,7 @@ from typing import Self
 
 from dvalid.results.outcome import Request
 from dvalid.routes.moments.divisions import Division, waves
+from dvalid.routes.moments.passes import jobs_at_once
 from dvalid.routes.moments.schedule import gathered_bytes
 from dvalid.routes.moments.shared.forms import Tall, Wide
 from dvalid.routes.moments.shared.reading import SharedPasses, run_length
@@ -38,8 +39,7 @@ class Layout:
             return None
         own = waves(folds, range(len(folds)), most)
         memory = fixed + cell * max(sum(len(d.folds) + 1 for d in wave) for wave in own)
-        at_once = min(max(1, budget.room // memory), budget.threads)
-        n_jobs = max(1, engine.threads * at_once // budget.threads)
+        n_jobs = jobs_at_once(engine, memory)
         spans = problem.source.spans(n_jobs)
         n_parts = 1
         if len(spans) == problem.source.n_blocks < 4 * n_jobs:
