@@ -56,7 +56,7 @@ def read_columns(
 
 
 def _read(store: Store, path: str | None, names: dict[str, Any], missing_chunks: Any) -> Opened:
-    group = _open_group(store, path)
+    group = _open_group(as_store(store), path)  # On a worker too, this notes the secrets.
     notes = _notes(group)
     for name in accepted_names(missing_chunks):
         if _member(group, name) is None:

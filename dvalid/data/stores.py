@@ -54,6 +54,8 @@ def as_store(
     if isinstance(place, LocalStore):
         return type(place)(place.root.absolute(), read_only=place.read_only or not writing)
     if isinstance(place, Store):
+        if isinstance(inner := innermost(place), FsspecStore):
+            remember(f"://{inner.path}", getattr(inner.fs, "sync_fs", inner.fs).storage_options)
         return place
     if not isinstance(place, str | os.PathLike):
         raise InputError(

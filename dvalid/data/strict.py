@@ -9,11 +9,10 @@ from typing import Any, Self
 import numpy as np
 import xxhash
 from zarr.abc.store import Store
-from zarr.storage import WrapperStore
+from zarr.storage import FsspecStore, WrapperStore
 
 from dvalid.arrays import Array
-from dvalid.data.secrets import remember
-from dvalid.data.stores import RESTORE, Stamp, innermost, shown, stamp
+from dvalid.data.stores import RESTORE, Stamp, as_store, innermost, shown, stamp
 from dvalid.errors import StoreError
 
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
@@ -52,14 +51,12 @@ class StrictStore(WrapperStore[Store]):
     """Refuses a missing chunk, which zarr would read as fill values, and one that was replaced."""
 
     def __init__(self, store: Store, inventory: Inventory) -> None:
-        super().__init__(store)
+        super().__init__(as_store(store))
         self.inventory = inventory
-        if files := getattr(innermost(store), "fs", None):
-            remember("", getattr(files, "sync_fs", files).storage_options)
-        self._is_far = files is not None and inventory.marks is not None
+        self._is_far = isinstance(innermost(store), FsspecStore) and inventory.marks is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._store, self.inventory)  # A worker must learn the secrets too.
+        return type(self), (self._store, self.inventory)  # So a worker notes the secrets too.
 
     def _with_store(self, store: Store) -> Self:
         return type(self)(store, self.inventory)

@@ -44,7 +44,9 @@ def _decoded(values: Any) -> Any:
         alone = xr.Dataset({"values": lazy(values).variable.to_base_variable()})
         decoded = xr.decode_cf(alone, decode_times=False, decode_timedelta=False)
         return xr.DataArray(decoded["values"].data, values.coords, values.dims)
-    return xr.Dataset({name: _decoded(variable) for name, variable in values.items()})
+    each = xr.Dataset({name: _decoded(variable) for name, variable in values.items()})
+    # Beside Dask variables, one in memory would be repeated over the whole grid here and now.
+    return each.chunk() if any(variable.chunks for variable in each.values()) else each
 
 
 def _feature_dimension(X: xr.DataArray, y: Any) -> Any:

@@ -1,5 +1,6 @@
 """N-D xarray variables, in memory and in stores. The oracle is xarray's own data frame."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,6 +131,15 @@ def test_opening_reads_no_variable(sea, watched):
     dv.open_dataset(store, features=FEATURES, target="fish")
     dv.Dataset(opened[FEATURES], opened.fish, groups="lat")
     assert {key.split("/")[0] for key in store.reads} <= set(sea.coords)
+
+
+def test_a_grid_far_beyond_memory():
+    heat = xr.DataArray(da.ones((4000, 1000, 1000), chunks=(10, -1, -1)), dims=GRID)
+    depth = xr.DataArray(np.arange(1e6).reshape(1000, 1000), dims=GRID[1:])
+    sea = xr.Dataset({"heat": heat, "depth": depth}, {"time": np.arange(4000)})
+    columns = dv.Dataset(sea, heat, groups="time").source.columns
+    assert_array_equal(columns["X"].read(10**6 - 1, 10**6 + 1), [[1, 999_999], [1, 0]])
+    assert_array_equal(columns["groups"].read(10**6 - 1, 10**6 + 1), [0, 1])
 
 
 def test_a_lost_chunk(sea, path):

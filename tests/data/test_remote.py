@@ -14,9 +14,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from fsspec.implementations.memory import MemoryFileSystem
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
+from zarr.storage import FsspecStore
 
 import dvalid as dv
 from tests.processes import PATIENCE, eventually, running
@@ -147,7 +150,7 @@ def test_a_client_without_a_certificate_is_turned_away(site):
         def get_connection_args(self, role):
             return {"ssl_context": trusting}
 
-    with pytest.raises(OSError, match="TLS|connect"):
+    with pytest.raises(OSError, match=r"TLS|connect"):
         Client(address, security=Anonymous(), timeout=1, set_as_default=False)
     eventually(lambda: "did not return a certificate" in log.read_text()[earlier:])
 
@@ -213,6 +216,17 @@ def test_a_bucket_that_only_workers_see(site, s3, url, monkeypatch):
         dv.open_dataset(url, storage_options=options)
     data = dv.open_dataset(url, storage_options=options, client=site.client)
     assert_allclose(sweep(data, client=site.client), sweep(DATA), rtol=1e-9)
+
+
+def test_a_workers_driver_that_quotes_a_secret(site):
+    class Careless(MemoryFileSystem):
+        def cat_file(self, *arguments, **options):
+            raise PermissionError(f"{self.storage_options['token']} has expired")
+
+    store = FsspecStore(AsyncFileSystemWrapper(Careless(token="hunter2"), asynchronous=True))
+    with pytest.raises(dv.DvalidError, match=r"nor a worker.*has expired") as caught:
+        dv.open_dataset(store, client=site.client)
+    assert "hunter2" not in str(caught.value) + site.logs()
 
 
 @studies
