@@ -4,4 +4,4 @@ namespace: dvalid
 resources: [namespace.yaml, network-policy.yaml, cluster.yaml, autoscaler.yaml]
 images:
   # Where you pushed the image. As it is, the name cannot resolve to a stranger's.
-  - {name: dvalid, newName: registry.invalid/dvalid, newTag: "0.1.0"}
+  - {name: dvalid, newName: registry.invalid/dvalid, newTag: unset}

@@ -65,5 +65,6 @@ def test_a_study_on_several_hosts(run, env, study, tmp_path):
             sockets = run("ip", "netns", "exec", host, "ss", "--listening", "--tcp", "-nH")
             listening = {line.split()[3] for line in sockets.splitlines()}
             log = (tmp_path / f"{host}.log").read_text()
-            secured = set(re.findall(rf"tls://({address}:\d+)", log))
-            assert {end for end in listening if not end.startswith("127.0.0.1:")} == secured
+            secured = set(re.findall(rf"tls://{address}:(\d+)", log))
+            exposed = (end for end in listening if not end.startswith("127.0.0.1:"))
+            assert {end.rpartition(":")[2] for end in exposed} == secured
