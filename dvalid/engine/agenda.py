@@ -67,12 +67,12 @@ class Agenda:
     def died(self, attempt: Attempt, how: str) -> None:
         """Note that a job had started when its process ended."""
         self._n_alone -= attempt.alone
-        if not attempt.alone:
+        fits, deaths = attempt.job.fits, attempt.deaths + attempt.alone
+        if fits and not attempt.alone:
             self._suspects.append(attempt)
             return
-        fits, deaths = attempt.job.fits, attempt.deaths + 1
         if deaths < self._patience and not (fits and self._n_failed[fits.candidates[0]]):
-            self._urgent.appendleft(replace(attempt, deaths=deaths))
+            self._urgent.appendleft(replace(attempt, alone=True, deaths=deaths))
             return
         self._fail(
             attempt,
@@ -106,8 +106,7 @@ class Agenda:
 
 
 def _apart(attempt: Attempt) -> Iterator[Attempt]:
-    if not (fits := attempt.job.fits):
-        yield attempt
-        return
+    fits = attempt.job.fits
+    assert fits is not None
     for candidate in fits.candidates:
         yield from (replace(attempt, job=fits.job(candidate, fold)) for fold in fits.folds)

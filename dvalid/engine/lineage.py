@@ -57,5 +57,6 @@ def remake(lost: Collection[Held]) -> None:
             stack.extend(flat(origin.inputs))
     for origin in sorted(needed, key=attrgetter("serial")):
         futures[origin] = origin.make(*each_input(futures.__getitem__, origin.inputs))
-        if held := origin.held():
+        if (held := origin.held()) and held.future is not futures[origin]:
+            held.future.release()
             held.future = futures[origin]

@@ -29,8 +29,8 @@ class Field:
         """Check the arguments, before any data is read."""
         candidates = _expand(model, grid)
         named = model.items() if isinstance(model, Mapping) else ()
-        bases = {str(name): own for name, own in named} or {None: model}
-        models: Sequence[Any] = _Models(bases, candidates, seed)
+        bases: dict[str | None, Any] = {str(name): own for name, own in named}
+        models: Sequence[Any] = _Models(bases or {None: model}, candidates, seed)
         models = list(models) if len(models) <= AT_ONCE else models
         kinds = set(map(classifies, models))
         if len(kinds) > 1:
