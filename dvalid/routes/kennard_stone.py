@@ -28,7 +28,9 @@ def pick(problem: Problem, n: int, scale: bool) -> tuple[Ints, Ints]:
     """Return the source's row numbers of the first `n` picks, and the numbers of their units."""
     passes, progress = _Passes(problem), problem.engine.progress
     remedy = "Pick fewer, or use a random split, which lists none."
-    Budget(machine_memory(), 1).require(f"Listing {n:,} picks", n * _PICK_BYTES, remedy)
+    # A cluster keeps what its jobs were sent, the picks' features, to make up for lost workers.
+    each = _PICK_BYTES + 8 * problem.n_features * any(problem.engine.places)
+    Budget(machine_memory(), 1).require(f"Listing {n:,} picks", n * each, remedy)
     progress.start(n, "pick")
     rows, units = [], []
     for made in picks(passes, problem.census.n_rows, n, scale):
