@@ -12,6 +12,7 @@ from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.choice import Leg, choose
 from dvalid.routes.keeping.ledgers import KeptLedger
+from dvalid.routes.models import Picked
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit import route as refit
@@ -68,21 +69,21 @@ def book(journeys: Sequence[Journey], ledgers: Sequence[Ledger]) -> None:
         refit.run_together(errands)
 
 
-def _run_all_but_refits(journey: Journey, ledger: Ledger) -> dict[int, Any]:
+def _run_all_but_refits(journey: Journey, ledger: Ledger) -> Picked:
     """Return the candidates that are left to be refitted."""
-    left: dict[int, Any] = {}
+    left: list[int] = []
     for leg in journey.legs:
-        due, models = ledger.due(leg) if isinstance(ledger, KeptLedger) else (leg.models, {})
+        due, back = ledger.due(leg) if isinstance(ledger, KeptLedger) else (leg.models, [])
         if leg.route is refit:
-            left |= due
+            left += due
             continue
         ledger.routes[list(due)] = leg.route.NAME
-        handed_back = leg.route.run(journey.problem, due, ledger) if due else []
-        if models := models | {number: due[number] for number in handed_back}:
-            _refuse([refit.cost(journey.problem, models, journey.request)])
-            left |= models
-    ledger.routes[list(left)] = refit.NAME
-    return left
+        back += leg.route.run(journey.problem, due, ledger) if due else []
+        if back:
+            _refuse([refit.cost(journey.problem, Picked(leg.models, back), journey.request)])
+            left += back
+    ledger.routes[left] = refit.NAME
+    return Picked(journey.models, left)
 
 
 def _refuse(costs: list[Cost]) -> None:

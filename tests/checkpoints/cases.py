@@ -1,6 +1,7 @@
 """Studies whose fits and trees leave a trace. Run as a program, one is the victim of a fault."""
 
 import json
+import os
 import resource
 import signal
 import sys
@@ -12,6 +13,8 @@ import xarray as xr
 from sklearn.base import BaseEstimator, RegressorMixin
 
 import dvalid as dv
+from dvalid.engine import start
+from dvalid.routes import models
 from dvalid.routes.bagging.grower import Grower
 
 N_FOLDS = 3
@@ -20,7 +23,7 @@ N_FOLDS = 3
 def note(folder, number):
     """Log a piece of work, having waited for as long as the test holds back its number."""
     while any(int(gate.suffix[1:]) <= number for gate in Path(folder).glob("gate.*")):
-        Path(folder, "stalled").touch()
+        Path(folder, f"stalled.{os.getsid(0)}").touch()
         time.sleep(0.02)
     with Path(folder, "log").open("a") as log:
         log.write(f"{number}\n")
@@ -101,6 +104,9 @@ if __name__ == "__main__":
     study, folder, data, checkpoint = sys.argv[1:]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     cases.trace_trees(folder)
+    if not os.environ.get("WITH_PROCESSES"):  # They take longer to start than the study does.
+        models.TRUSTED.add("tests")
+        start.CPU_COUNT = 1
     # To a program, a limit on the size of its files is a full disk.
     signal.signal(
         signal.SIGUSR1,

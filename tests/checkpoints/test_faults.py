@@ -46,12 +46,13 @@ class Study:
         return work
 
     @contextmanager
-    def stalled(self):
+    def stalled(self, with_processes=False):
         """Yield another process that has saved the early work, and waits at the gate."""
         self.gate.touch()
         arguments = [self.name, self.folder, self.data, self.checkpoint]
         command = [sys.executable, "-m", "tests.checkpoints.cases", *arguments]
-        with running(command, self.folder / "output", cwd=ROOT) as program:
+        env = {"WITH_PROCESSES": "1" * with_processes}
+        with running(command, self.folder / "output", env, cwd=ROOT) as program:
             eventually(lambda: program.said("") and self.has_stalled())
             yield program
         self.gate.unlink(missing_ok=True)
@@ -61,7 +62,7 @@ class Study:
         with suppress(dv.DvalidError):
             partial = dv.open_result(self.checkpoint)
             is_shown = self.name == "forest" or partial.score[:HELD_FROM].notnull().all()
-            return is_saved and is_shown and (self.folder / "stalled").exists()
+            return is_saved and is_shown and any(self.folder.glob("stalled.*"))
         return False
 
 
@@ -77,7 +78,7 @@ def study(request, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["killed", "ctrl-c"])
 def test_a_stopped_client_repeats_only_what_was_in_flight(study, sent):
-    with study.stalled() as program:
+    with study.stalled(with_processes=sent == signal.SIGINT) as program:
         program.process.send_signal(sent)
         if sent == signal.SIGINT:
             program.said("KeyboardInterrupt")
@@ -113,9 +114,7 @@ def test_a_full_disk_is_refused_and_loses_nothing(study):
 
 def test_two_runs_at_once(study):
     with study.stalled() as program:
-        program.process.send_signal(signal.SIGSTOP)
-        (study.folder / "stalled").unlink()
-        opener = threading.Thread(target=_open_for_both, args=(study, program))
+        opener = threading.Thread(target=_open_for_both, args=[study], daemon=True)
         opener.start()
         result, _ = study.run(checkpoint=study.checkpoint)
         opener.join()
@@ -125,10 +124,9 @@ def test_two_runs_at_once(study):
     assert study.resumes() == []
 
 
-def _open_for_both(study, program):
-    eventually((study.folder / "stalled").exists)
+def _open_for_both(study):
+    eventually((study.folder / f"stalled.{os.getsid(0)}").exists)
     study.gate.unlink()
-    program.process.send_signal(signal.SIGCONT)
 
 
 def test_rewritten_data_is_not_served(study):

@@ -42,7 +42,6 @@ def booked(monkeypatch):
 def trees(tmp_path, monkeypatch):
     """Returns the trees that were grown since it was last called."""
     cases.trace_trees(tmp_path, monkeypatch.setattr)
-    monkeypatch.setattr("dvalid.engine.start.CPU_COUNT", 1)  # Other processes would not tell.
     return lambda: done(tmp_path)
 
 
@@ -61,7 +60,7 @@ ROUTES = {
     "refit": (DecisionTreeClassifier(), LABELLED, "max_depth", [1, 3, 2]),
     "moments": (GaussianNB(), LABELLED, "var_smoothing", [1e-9, 0.1, 1.0]),
     "neighbors": (KNeighborsClassifier(), LABELLED, "n_neighbors", [1, 3, 5]),
-    "logistic": (LogisticRegression(solver="newton-cholesky"), LABELLED, "C", [1, 2, 3]),
+    "logistic": (LogisticRegression(solver="newton-cholesky"), LABELLED, "tol", [1e-4, 1e-5, 1e-6]),
     "stream": (dv.Incremental(SGDRegressor()), DATA, "epochs", [1, 2, 3]),
     "bagging": (dv.ForestClassifier(3), LABELLED, "max_depth", [1, 2, 3]),
     "search": (dv.Search(Ridge(), {"alpha": [1, 9]}), DATA, "cv", [2, 3, 4]),
@@ -154,7 +153,7 @@ def test_a_users_own_states(tmp_path):
 
 
 CHANGES = {
-    "a cell": {"data": (np.where(X == X[7, 1], 0, X), y)},
+    "a cell": {"data": (np.where(X[7, 1] == X, 0, X), y)},
     "the target": {"data": (X, -y)},
     "the folds": {"cv": dv.KFold(3, random_state=1)},
     "listed folds": {"cv": [(np.arange(9, 60), np.arange(k, k + 3)) for k in (0, 3, 6)]},
@@ -178,13 +177,34 @@ def test_what_changed_is_not_served(change, tmp_path, monkeypatch):
 
 def test_a_failure_is_tried_again(tmp_path):
     (broken := tmp_path / "broken.1").touch()
-    result = cases.sweep(tmp_path, DATA, 3, checkpoint=tmp_path)
+    cases.sweep(tmp_path, DATA, 3, checkpoint=tmp_path)
     assert (dv.open_result(tmp_path).failure[1] == "ValueError: Not now.").all()
     broken.unlink()
     done(tmp_path)
     result = cases.sweep(tmp_path, DATA, 3, checkpoint=tmp_path)
     assert done(tmp_path) == [1, 1, 1]
     assert_same(result, cases.sweep(tmp_path, DATA, 3))
+
+
+def test_a_choice_that_a_failure_forced_is_made_again(tmp_path):
+    search = dv.Search(Traced(str(tmp_path)), {"number": [1, 900]}, cv=2)
+    (broken := tmp_path / "broken.1").touch()
+    forced = dv.cross_validate(search, DATA, cv=2, checkpoint=tmp_path)
+    broken.unlink()
+    free = dv.cross_validate(search, DATA, cv=2, checkpoint=tmp_path)
+    assert (forced.chosen == '{"number": 900}').all()
+    assert (free.chosen == '{"number": 1}').all()
+
+
+def test_an_edited_metric_is_not_served(tmp_path):
+    def study(power):
+        metric = dv.Metric(
+            "loss", lambda a, b: np.mean(abs(a - b) ** power), greater_is_better=False
+        )
+        return dv.cross_validate(Ridge(), DATA, metrics=metric, checkpoint=tmp_path).score.item()
+
+    study(1)
+    assert study(2) == pytest.approx(dv.cross_validate(Ridge(), DATA, metrics="mse").score.item())
 
 
 def test_more_permutations_and_the_data_is_hashed_once(tmp_path, monkeypatch):
@@ -327,7 +347,6 @@ def test_a_partial_cube_has_the_trees_that_were_scored(tmp_path, monkeypatch):
     clean = cases.forest(tmp_path, data)
     cases.trace_trees(tmp_path, monkeypatch.setattr)
     monkeypatch.setattr(cases, "note", interrupted)
-    monkeypatch.setattr("dvalid.engine.start.CPU_COUNT", 1)
     with pytest.raises(KeyboardInterrupt):
         cases.forest(tmp_path, data, checkpoint=tmp_path)
     partial = dv.open_result(tmp_path)

@@ -37,7 +37,7 @@ def outline(code: CodeType) -> tuple[Any, ...]:
 @lru_cache(maxsize=4096)
 def uses(code: CodeType) -> Uses:
     """Return what a code object uses."""
-    read, appended, names, imports = set(), set(), set[str](), []
+    read, appended, names, imports = set[str](), set[str](), set[str](), []
     for own in _nested(code):
         names.update(own.co_names)
         steps = [step for step in dis.get_instructions(own) if step.opname != "EXTENDED_ARG"]

@@ -97,32 +97,33 @@ class Folder:
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
         """Write a file, replacing any other of that name at one stroke."""
-        path = posixpath.join(self.root, name)
-        draft = f"{path}.{uuid.uuid4().hex}.tmp"
         with explained(
             f"The checkpoint {self.name} cannot be written",
             "What it already holds is intact. Make room or get the right to write there, and run "
             "the same call again; or name another folder.",
         ):
-            if isinstance(self.files, LocalFileSystem):
-                _write_here(Path(path), Path(draft), parts)
-            else:
-                self._upload(path, draft, parts)
-
-    def _upload(self, path: str, draft: str, parts: Iterable[Any]) -> None:
-        with _staging() as staged:
-            with staged.open("wb") as file:
-                file.writelines(parts)
-            if self.files.async_impl:  # An object store shows no object until it is whole.
-                self.files.put_file(str(staged), path)
-                return
-            self.files.makedirs(posixpath.dirname(path), exist_ok=True)
-            self.files.put_file(str(staged), draft)
-            self.files.mv(draft, path)
+            write_whole(self.files, posixpath.join(self.root, name), parts)
 
     def _reading(self) -> AbstractContextManager[None]:
         remedy = "Check the path and the right to read it."
         return explained(f"The checkpoint {self.name} cannot be read", remedy)
+
+
+def write_whole(files: Any, path: str, parts: Iterable[Any]) -> None:
+    """Write a file that no reader can see before it is complete."""
+    draft = f"{path}.{uuid.uuid4().hex}.tmp"
+    if isinstance(files, LocalFileSystem):
+        _write_here(Path(path), Path(draft), parts)
+        return
+    with _staging() as staged:
+        with staged.open("wb") as file:
+            file.writelines(parts)
+        if files.async_impl:  # An object store shows no object until it is whole.
+            files.put_file(str(staged), path)
+            return
+        files.makedirs(posixpath.dirname(path), exist_ok=True)
+        files.put_file(str(staged), draft)
+        files.mv(draft, path)
 
 
 @contextmanager

@@ -8,6 +8,8 @@ import copyreg
 import dataclasses
 import io
 import logging
+import random
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -21,21 +23,25 @@ import pandas as pd
 import xxhash
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
 from dvalid.engine.checkpoint.code import outline, uses
 from dvalid.engine.checkpoint.modules import is_library, stamp
+from dvalid.engine.checkpoint.records import attributes
 from dvalid.errors import InputError
 from dvalid.fingerprint import fingerprint
 
 _PLAIN = frozenset([type(None), type(...), bool, int, float, complex, str, bytes, range])
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Event, threading.Condition)
-_INERT = (*_LOCKS, threading.Semaphore, logging.Logger, logging.Handler)  # They decide no answer.
+_OUTPUTS = (logging.Logger, logging.Handler, io.TextIOBase, io.BufferedWriter)
+_INERT = (*_LOCKS, threading.Semaphore, *_OUTPUTS)  # They decide no answer.
+# The global generators start anywhere in each process, and SciPy's distributions refer to one.
+_UNSEEDED = (check_random_state(None), random.random.__self__)  # type: ignore[attr-defined]
 _CACHED = type(lru_cache(int))
 # What Python notes on a class, some of it only once the class has been pickled or inspected.
-_BOOKKEEPING = frozenset(
-    "__dict__ __weakref__ __module__ __doc__ __slotnames__ __firstlineno__ __static_attributes__ "
-    "__annotations__ __annotate_func__ __annotations_cache__ __dataclass_fields__ __orig_bases__ "
-    "__dataclass_params__ __parameters__ __abstractmethods__ _abc_impl".split()
+_BOOKKEEPING = re.compile(
+    r"__(dict|weakref|module|doc|slotnames|firstlineno|static_attributes|annotat\w+|dataclass_\w+"
+    r"|orig_bases|parameters|abstractmethods)__|_abc_impl"
 )
 
 
@@ -99,7 +105,7 @@ class _Walk:
             return f"set({sorted(_Walk(self._identity).text(item) for item in value)})"
         if isinstance(value, BaseEstimator):
             # The cores that a fit is given follow the machine.
-            state = {k: v for k, v in _attributes(value).items() if k != "n_jobs"}
+            state = {k: v for k, v in attributes(value).items() if k != "n_jobs"}
             return f"{self._definition(kind)}({self._named(state)})"
         if kind in (np.ndarray, np.memmap, pd.DataFrame, pd.Series) or sparse.issparse(value):
             return self._once(value, _Walk._table)
@@ -110,7 +116,7 @@ class _Walk:
             return f"{self._definition(kind)}({self._named(state)})"
         if isinstance(value, ModuleType):
             return self._module(value, None)
-        if isinstance(value, (*_INERT, io.TextIOBase, io.BufferedWriter)):
+        if isinstance(value, _INERT) or any(value is own for own in _UNSEEDED):
             return kind.__name__
         return _short(f"{kind.__name__}({self._all(_parts(value))})")
 
@@ -154,7 +160,7 @@ class _Walk:
         is_compiled = not kind.__flags__ & 2**9
         if is_compiled or (is_library(kind.__module__) and _is_importable(kind)):
             return name
-        own = {k: v for k, v in vars(kind).items() if k not in _BOOKKEEPING}
+        own = {k: v for k, v in vars(kind).items() if not _BOOKKEEPING.fullmatch(k)}
         return _short(f"class {name}({self._all(kind.__bases__)}){self._named(own)}")
 
     def _function(self, function: FunctionType) -> str:
@@ -203,11 +209,6 @@ def _outside(function: FunctionType) -> dict[str, Any]:
         with suppress(Exception):  # Then the function would fail there too, if it got so far.
             found[f"import {level} {name}"] = __import__(name, scope, None, taken, level)
     return found
-
-
-def _attributes(model: Any) -> dict[str, Any]:
-    state: Any = object.__getstate__(model) or {}
-    return (state[0] or {}) | state[1] if isinstance(state, tuple) else state  # type: ignore[no-any-return]
 
 
 def _parts(value: Any) -> Any:

@@ -42,6 +42,7 @@ class Checkpoint:
         scope = self.key(environment(), settings, self.data_key(replace(source, selections=())))
         self._journal = Journal(folder, f"entries/{scope}")
         self._error: Exception | None = None
+        self.has_failures = False  # Whether any fit of this run has failed.
 
     def __enter__(self) -> Self:
         return self

@@ -18,7 +18,7 @@ from dvalid.errors import InputError
 _HEAD = struct.Struct("<QQ")  # The checksum, and the length of the JSON.
 _ALIGNMENT = 16
 _PLAIN = frozenset([type(None), bool, int, float, str])
-_SEQUENCES = {kind.__name__: kind for kind in (tuple, list, set, frozenset, deque)}
+_SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (tuple, list, set, frozenset, deque)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
 _FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict, Counter)}
 _NAMES: dict[Any, str] = {kind: name for name, kind in (_SEQUENCES | _MAPPINGS).items()}
@@ -65,7 +65,7 @@ class Codec:
             raise Unreadable from error
 
     def _outline(self, value: Any, arrays: list[Any]) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if kind in _PLAIN:
             return value
         if name := _NAMES.get(kind):
@@ -85,8 +85,8 @@ class Codec:
         if kind is defaultdict and value.default_factory in _FACTORIES.values():
             items = self._outline(dict(value), arrays)
             return ["defaultdict", value.default_factory.__name__, items]
-        if kind in self._names and (state := _state(value)) is not None:
-            state = {field: self._outline(part, arrays) for field, part in state.items()}
+        if kind in self._names and (held := _state(value)) is not None:
+            state = {field: self._outline(part, arrays) for field, part in held.items()}
             return ["object", self._names[kind], state]
         raise InputError(
             f"A checkpoint cannot hold a {kind.__qualname__}, which is in a metric's state or "
@@ -165,6 +165,11 @@ def _state(value: Any) -> dict[str, Any] | None:
         object.__new__(type(value))
     except TypeError:
         return None
+    return attributes(value)
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Return what is in an object's `__dict__` and its slots."""
     state: Any = object.__getstate__(value) or {}
     return (state[0] or {}) | state[1] if isinstance(state, tuple) else state  # type: ignore[no-any-return]
 

@@ -11,7 +11,7 @@ import numpy as np
 from dvalid.arrays import Ints
 from dvalid.block import Block
 from dvalid.engine.attached import Attached
-from dvalid.errors import InputError
+from dvalid.errors import CrashError, InputError
 from dvalid.metrics.protocol import Predictions
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.bagging.bagged import Bagged
@@ -63,7 +63,7 @@ class Trial:
             started = time.perf_counter()
             try:
                 scores = self._scores(family)
-            except InputError as error:
+            except (InputError, CrashError) as error:
                 yield from (Outcome.failed(request, own, fold, 0.0, error) for own in family.sizes)
                 continue
             per_tree = (time.perf_counter() - started) / family.largest.n_trees

@@ -25,6 +25,7 @@ from dvalid.routes.bagging.election import Cast
 from dvalid.routes.bagging.footprint import Footprint, Load
 from dvalid.routes.bagging.forests import batches, other_data
 from dvalid.routes.bagging.provenance import check_member, check_model
+from dvalid.routes.models import is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.fitting import Fitter
 from dvalid.routes.refit.loading import copy_of, stack
@@ -88,6 +89,7 @@ class Members:
 
     def _jobs(self, trees: Sequence[int], work: Any) -> list[Job]:
         problem, jobs = self.problem, []
+        claim, untrusted = self.footprint.claim, is_untrusted(self.model)
         for batch in batches(problem, trees):
             own = [
                 _Member(
@@ -100,7 +102,7 @@ class Members:
                 for n in batch
             ]
             inputs = (problem.engine.share(own), self._rows)
-            jobs.append(Job("tree", work, inputs, len(batch), self.footprint.claim))
+            jobs.append(Job("tree", work, inputs, len(batch), claim, untrusted=untrusted))
         return jobs
 
     @cached_property

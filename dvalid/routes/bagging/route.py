@@ -1,7 +1,7 @@
 """The route of dvalid's forests, and of any bagged model under `cv="oob"`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -47,7 +47,7 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     return None
 
 
-def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
+def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
     (families, _), n_folds = _families(models), len(request.split.folds)
     footprints = _footprints(problem, families, request)
@@ -71,7 +71,7 @@ def cost(problem: Problem, models: dict[int, Any], request: Request) -> Cost:
     return Cost(n_folds * n_trees, n_folds * n_seeds * (1 + binnings), memory, scratch, refusal)
 
 
-def run(problem: Problem, models: dict[int, Any], ledger: Ledger) -> list[int]:
+def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
     """Book each candidate on each fold."""
     (families, errors), request = _families(models), ledger.request
     folds, engine = request.split.folds, problem.engine
@@ -100,7 +100,7 @@ def fit(problem: Problem, model: Any) -> Any:
     return model.adopt(fit_forest(problem, model.recipe(), model.grown()))
 
 
-def _families(models: dict[int, Any]) -> tuple[list[Family], dict[int, InputError]]:
+def _families(models: Mapping[int, Any]) -> tuple[list[Family], dict[int, InputError]]:
     """Return the families, those of one seed together, and the errors of bad parameters."""
     kin: dict[Any, dict[int, Bagged]] = defaultdict(dict)
     errors = {}

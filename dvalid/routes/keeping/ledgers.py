@@ -18,6 +18,7 @@ from dvalid.results.held_out import HeldOut
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.choice import Leg
+from dvalid.routes.models import Picked
 from dvalid.routes.problem import Problem
 
 _Holder = TypeVar("_Holder")
@@ -60,21 +61,18 @@ class KeptLedger(Ledger):
         self._attempt, self._n_parts = uuid.uuid4().hex[:16], Counter[int]()
         self._unclosed: defaultdict[int, list[Any]] = defaultdict(list)  # For `so_far`.
         self._n_booked = Counter[int]()
-        self._lock = threading.Lock()
+        self._lock, self._is_restored = threading.Lock(), False
 
     def add(self, outcome: Outcome) -> None:
         """Book an outcome, and save it."""
-        number = outcome.candidate
-        if outcome.folds.start in self.restored.get(number, ()):
+        if outcome.folds.start in self.restored.get(outcome.candidate, ()):
             return
-        self._book(outcome)
-        if not any(outcome.failures):
-            folds = outcome.folds if self.chosen else ()
-            chosen = {f: self.chosen[number, f] for f in folds if (number, f) in self.chosen}
-            entry = Entry(
-                outcome, self.routes[number], chosen, self._attempt, self._n_parts[number]
-            )
-            self._checkpoint.put(self._keys[number], entry, self._codec)
+        self._checkpoint.has_failures |= any(outcome.failures)
+        if self.routes[outcome.candidate] in _BY_FOLD:
+            self._book(outcome, self._held_out)
+            self._save(outcome)
+        else:
+            self._book(outcome, self.held_out)
 
     def restore(self) -> None:
         """Book what the checkpoint holds."""
@@ -83,13 +81,14 @@ class KeptLedger(Ledger):
             saved = [number for number in leg.models if position(keys[number])]
             for number in sorted(saved, key=lambda number: position(keys[number])):
                 self._restore(number)
+        self._is_restored = True
 
-    def due(self, leg: Leg) -> tuple[dict[int, Any], dict[int, Any]]:
+    def due(self, leg: Leg) -> tuple[Picked, list[int]]:
         """Return the candidates that a leg's route must run, and those that it has handed back."""
         n_folds = len(self.request.split.folds)
-        left = {n: m for n, m in leg.models.items() if len(self.restored.get(n, ())) < n_folds}
-        back = {n: m for n, m in left.items() if self.routes[n] not in ("", leg.route.NAME)}
-        own = {number: model for number, model in left.items() if number not in back}
+        left = [number for number in leg.models if len(self.restored.get(number, ())) < n_folds]
+        own = Picked(leg.models, (n for n in left if self.routes[n] in ("", leg.route.NAME)))
+        back = [number for number in left if number not in own]
         return leg.models if own and _shares_table(leg, self.request) else own, back
 
     def so_far(self) -> Ledger:
@@ -117,13 +116,27 @@ class KeptLedger(Ledger):
         self._n_parts[number] += 1
         self._checkpoint.put(key, (call, arguments))
 
-    def _book(self, outcome: Outcome) -> None:
+    def _close(self, key: tuple[int, int], whole: Outcome) -> None:
+        super()._close(key, whole)
+        if self._is_restored and self.routes[whole.candidate] not in _BY_FOLD:
+            self._save(whole)  # These outcomes are many and quick, so a repeat's are saved as one.
+
+    def _save(self, outcome: Outcome) -> None:
+        number, route = outcome.candidate, self.routes[outcome.candidate]
+        # A search may have chosen as it did only because one of its own candidates failed.
+        if any(outcome.failures) or (route == "search" and self._checkpoint.has_failures):
+            return
+        folds = outcome.folds if self.chosen else ()
+        chosen = {f: self.chosen[number, f] for f in folds if (number, f) in self.chosen}
+        entry = Entry(outcome, route, chosen, self._attempt, self._n_parts[number])
+        self._checkpoint.put(self._keys[number], entry, self._codec)
+
+    def _book(self, outcome: Outcome, held_out: Any) -> None:
+        """Book an outcome. Its predictions are saved on their own if `held_out` records them."""
         number, split = outcome.candidate, self.request.split
         with self._lock:
-            # The outcome's own predictions are saved with it, and must not be noted again.
-            for predictions in outcome.predictions if self._held_out else ():
-                repeat = split.folds[outcome.folds.start].repeat
-                self._held_out.add(number, repeat, predictions)  # type: ignore[union-attr]
+            for predictions in outcome.predictions if held_out else ():
+                held_out.add(number, split.folds[outcome.folds.start].repeat, predictions)
             super().add(replace(outcome, predictions=()) if outcome.predictions else outcome)
             self._n_booked[number] += len(outcome.folds)
             if self._n_booked[number] == len(split.folds):
@@ -153,8 +166,7 @@ class KeptLedger(Ledger):
     def _take_up(self, number: int, entry: Entry) -> None:
         self.routes[number] = entry.route
         self.chosen.update({(number, fold): text for fold, text in entry.chosen.items()})
-        outcome = entry.outcome
-        self._book(outcome if outcome.candidate == number else replace(outcome, candidate=number))
+        self._book(replace(entry.outcome, candidate=number), self._held_out)
 
     def _replay(self, number: int, entry: Entry, replayed: Counter[str]) -> bool:
         """Enter the predictions that came ahead of an outcome, and return whether all are there."""

@@ -1,0 +1,1 @@
+"""A regular package, or an installed one of the same name would hide it from subprocesses."""
