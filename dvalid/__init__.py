@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from dvalid.studies.sweeps import sweep as sweep
     from dvalid.studies.views import train_test_split as train_test_split
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, because the libraries behind it take seconds to load.
 _MODULES = {

@@ -30,4 +30,4 @@ dv.plot(results["10-fold"], "folds").figure.savefig("iris_folds.png")
 nearest = dv.cross_validate(KNeighborsClassifier(1), iris, cv=dv.LeaveOneOut(), predictions=True)
 missed = nearest.row[nearest.prediction[0] != nearest.observed]
 print(f"1-NN misses {len(missed)} rows: {missed.to_numpy().tolist()}")
-dv.plot(nearest, "scatter", data=iris).figure.savefig("iris_missed.png")
+dv.plot(nearest, "misclassified", data=iris).figure.savefig("iris_missed.png")

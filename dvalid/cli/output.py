@@ -46,12 +46,12 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(table.astype(object).where(is_held, None).to_dict("records"))
 
 
-def write_report(result: Any, folder: str, page: str | None = None) -> None:
+def write_report(result: Any, folder: str, page: str | None = None, data: Any = None) -> None:
     """Write a result's page, by default in the checkpoint that holds it."""
     if page is None and folder.rstrip("/").endswith((".nc", ".zarr")):
         raise InputError(f"{shown(folder)} is no checkpoint's folder. Name the page to write.")
     page = page or f"{folder.rstrip('/')}/{_REPORT}"
-    dv.report(result, page)
+    dv.report(result, page, data=data)
     click.echo(f"The report is {printable(shown(page))}", err=True)
 
 

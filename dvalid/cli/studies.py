@@ -47,9 +47,9 @@ def run_study(study: Callable[..., Any], arguments: dict[str, Any]) -> None:
             if isinstance(error, DvalidError) or not getattr(error, "__notes__", None):
                 raise
             raise InputError(f"Every fit failed. {type(error).__name__}: {error}") from error
-    print_result(result, as_json)
-    if out:
-        write_report(result, out)
+        print_result(result, as_json)
+        if out:
+            write_report(result, out, data=data)
 
 
 def cross_validate(
