@@ -110,7 +110,7 @@ def ingest(
     Examples
     --------
     >>> import fsspec
-    >>> _ = fsspec.filesystem("memory").pipe("fruit.csv", b"id;size;ripe\\n1;2,5;yes\\n2;1,75;no\\n")
+    >>> _ = fsspec.filesystem("memory").pipe("fruit.csv", b"id;size;ripe\\n1;2,5;yes\\n2;1,75;no")
     >>> data = ingest("memory://fruit.csv", "memory://fruit.zarr", target="ripe")
     >>> data.load()[0]
        size

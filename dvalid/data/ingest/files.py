@@ -117,6 +117,7 @@ def _matches(place: Any, storage_options: dict[str, Any] | None) -> list[File]:
     with driver(name, storage_options):
         system, path = url_to_fs(name, **(storage_options or {} if "://" in name else {}))
     with explained(f"{shown(name)} cannot be opened", "Check the path and the right to read it."):
+        system.invalidate_cache()  # Or a glob would miss files that are newer than its last use.
         if system.isfile(path):  # A name such as "data [1].csv" is no pattern.
             return [File(system, path)]
         if system.isdir(path):

@@ -9,11 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from zarr.abc.store import Store
-from zarr.buffer import default_buffer_prototype
-from zarr.core.sync import sync
 from zarr.storage import LocalStore
 
-from dvalid.data.stores import clear, listing, shown
+from dvalid.data.stores import clear, copy, listing, shown
 from dvalid.data.writer import is_taken, writing
 from dvalid.errors import StoreError
 
@@ -110,4 +108,4 @@ def _copy(source: Store, target: Store) -> None:
         if is_taken(target):
             clear(target)
         for key in sorted(listing(source, ""), key=_ROOTS.__contains__):
-            sync(target.set(key, sync(source.get(key, default_buffer_prototype()))))
+            copy(source, target, key)

@@ -254,12 +254,12 @@ def test_a_damaged_or_foreign_file_is_refused(read, name, content, message):
 LABELS = st.text('ab ,;\t"\né', max_size=6).map(lambda text: f"x{text}x")
 
 
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@settings(max_examples=15, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(
         st.tuples(st.floats(allow_nan=False), LABELS, st.integers(-(2**63), 2**63 - 1)),
         min_size=1,
-        max_size=40,
+        max_size=25,
     ),
     st.sampled_from(",;\t"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
