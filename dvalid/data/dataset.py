@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from html import escape
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ from dvalid.data.xarray_grids import flatten, is_gridded
 from dvalid.data.zarr_arrays import accepted_names
 from dvalid.errors import InputError, whole_number
 from dvalid.splits.folds import Selection
+
+_SHOWN = 20  # Features that a notebook names.
 
 
 class Dataset:
@@ -164,6 +167,12 @@ class Dataset:
         return (
             f"<Dataset: {rows} rows, {self.n_features:,} features{others and f', with {others}'}>"
         )
+
+    def _repr_html_(self) -> str:
+        names = [str(name) for name in (self.axes.features or [])[: _SHOWN + 1]]
+        listed = ", ".join([*names[:_SHOWN], *["…"] * (len(names) > _SHOWN)])
+        features = f"<p>Features: {escape(listed)}</p>" if names else ""
+        return f"<div><pre>{escape(repr(self))}</pre>{features}</div>"
 
 
 def open_dataset(

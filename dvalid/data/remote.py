@@ -15,6 +15,7 @@ import cloudpickle
 from dask.task_spec import Task
 
 from dvalid.data.columns import Column
+from dvalid.data.stores import explained
 from dvalid.errors import DvalidError, InputError, StoreError
 
 T = TypeVar("T")
@@ -44,7 +45,8 @@ def on_a_worker(client: Any, function: Callable[[], T]) -> T:
     """Return a function's result. It travels as bytes, which the scheduler need not understand."""
     if not client.nthreads():
         logging.getLogger("dvalid").warning("Waiting for a worker, to look at the store.")
-    attempt = Task(None, pickle.loads, cloudpickle.dumps(partial(_attempt, function)))
+    with explained("The store cannot be sent to a worker", "Pass its path or URL."):
+        attempt = Task(None, pickle.loads, cloudpickle.dumps(partial(_attempt, function)))
     future = client.submit(operator.call, attempt, key=f"store-{uuid.uuid4().hex}", priority=1)
     try:
         outcome = future.result()

@@ -134,7 +134,7 @@ def stamp(store: Store, key: str) -> Stamp | None:
         if isinstance(store, LocalStore):
             return _folder_stamp((store.root / key).stat())
         if isinstance(store, FsspecStore) and not hasattr(store.fs, "sync_fs"):
-            return _file_stamp(_files(store).info(f"{store.path.rstrip('/')}/{key}"))
+            return _file_stamp(_files(store).info(_address(store, key)))
     return None
 
 
@@ -145,6 +145,25 @@ def clear(store: Store) -> None:
         _files(inner).rm(inner.path, recursive=True)
     else:
         wait(store.clear)
+
+
+def copy(source: Store, target: Store, key: str) -> None:
+    """Copy what one store holds under a key to another."""
+    prototype = default_buffer_prototype()
+    if isinstance(inner := innermost(source), FsspecStore):
+        content = _files(inner).cat_file(_address(inner, key))
+    else:
+        content = wait(source.get, key, prototype)
+        assert content is not None
+        content = content.to_bytes()
+    if isinstance(inner := innermost(target), FsspecStore):
+        _files(inner).pipe_file(_address(inner, key), content)
+    else:
+        wait(target.set, key, prototype.buffer.from_bytes(content))
+
+
+def _address(store: FsspecStore, key: str) -> str:
+    return f"{store.path.rstrip('/')}/{key}"
 
 
 def innermost(store: Any) -> Any:
@@ -182,7 +201,7 @@ def _files(store: FsspecStore) -> Any:
 
 
 def _list_files(store: FsspecStore, prefix: str) -> dict[str, Any]:
-    root = f"{store.path.rstrip('/')}/"
+    root = _address(store, "")
     return {
         name.lstrip("/").removeprefix(root.lstrip("/")): _file_stamp(info)
         for name, info in _files(store).find(root + prefix, detail=True).items()

@@ -201,3 +201,11 @@ def test_what_serves_as_data(path):
         as_dataset(X4)
     with pytest.raises(DvalidError, match=r"no target. Pass y"):
         as_dataset(Dataset(X4))
+
+
+def test_names_stay_text_in_a_notebook():
+    names = ["<b>bold</b>", *map(str, range(30))]
+    page = Dataset(pd.DataFrame(np.ones((2, 31)), columns=names))._repr_html_()
+    assert "&lt;Dataset: 2 rows, 31 features&gt;" in page
+    assert "Features: &lt;b&gt;bold&lt;/b&gt;, 0, 1" in page
+    assert "18, …" in page

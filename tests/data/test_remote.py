@@ -14,12 +14,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client
-from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
-from fsspec.implementations.memory import MemoryFileSystem
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
-from zarr.storage import FsspecStore
 
 import dvalid as dv
 from tests.processes import PATIENCE, eventually, running
@@ -219,13 +216,9 @@ def test_a_bucket_that_only_workers_see(site, s3, url, monkeypatch):
 
 
 def test_a_workers_driver_that_quotes_a_secret(site):
-    class Careless(MemoryFileSystem):
-        def cat_file(self, *arguments, **options):
-            raise PermissionError(f"{self.storage_options['token']} has expired")
-
-    store = FsspecStore(AsyncFileSystemWrapper(Careless(token="hunter2"), asynchronous=True))
-    with pytest.raises(dv.DvalidError, match=r"nor a worker.*has expired") as caught:
-        dv.open_dataset(store, client=site.client)
+    options = {"key": "dummy", "secret": "hunter2", "endpoint_url": "not a URL, but hunter2"}
+    with pytest.raises(dv.DvalidError, match=r"nor a worker.*Invalid endpoint") as caught:
+        dv.open_dataset("s3://lab/data", storage_options=options, client=site.client)
     assert "hunter2" not in str(caught.value) + site.logs()
 
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import traceback
+from itertools import pairwise
 
 import fsspec
 import numpy as np
@@ -17,7 +18,7 @@ from numpy.testing import assert_array_equal
 from zarr.storage import LocalStore, MemoryStore, WrapperStore, ZipStore
 
 from dvalid import Dataset, DvalidError, open_dataset
-from dvalid.data.stores import as_store, clear, explained, shown
+from dvalid.data.stores import as_store, clear, copy, explained, listing, shown
 
 formats = pytest.mark.parametrize("zarr_format", [2, 3])
 SHARDED = {"X": {"chunks": (3, 2), "shards": (6, 4)}}
@@ -351,6 +352,15 @@ def test_clearing_a_bucket_spares_its_neighbours(s3, xy):
     clear(as_store("s3://lab/cleared", s3.options))
     assert not s3.files.find("lab/cleared/")
     assert open_dataset("s3://lab/cleared-not", storage_options=s3.options).n_rows == 24
+
+
+def test_copying_to_a_bucket_and_back(s3, xy):
+    stores = [MemoryStore(), as_store("s3://lab/copied", s3.options), MemoryStore()]
+    Dataset(*xy).to_zarr(stores[0])
+    for source, target in pairwise(stores):
+        for key in listing(source, ""):
+            copy(source, target, key)
+    assert_array_equal(open_dataset(stores[-1]).load()[0], xy[0])
 
 
 def test_unknown_protocol():
