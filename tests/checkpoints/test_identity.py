@@ -125,9 +125,8 @@ def test_what_decides_nothing_is_not():
 
 
 def test_a_class_that_has_been_to_a_worker_and_back():
-    model = notebook(CELL.replace("threading.Lock()", "None").replace("@functools.cache", ""))[
-        "model"
-    ]
+    portable = CELL.replace("threading.Lock()", "None").replace("stats.norm(0, 7)", "None")
+    model = notebook(portable.replace("@functools.cache", ""))["model"]
     before = digest(model)
     pickle.loads(cloudpickle.dumps(model))
     assert digest(model) == before
