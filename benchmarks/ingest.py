@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from benchmarks.harness import apart, timed, verdict
 
-MOST_TIMES_PANDAS = 1.5
+MOST_TIMES_PANDAS = 3  # It also judges each column, and compresses and writes the store.
 
 
 def tall(rng, n_rows=500_000):
