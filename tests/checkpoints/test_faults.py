@@ -18,7 +18,7 @@ from tests.checkpoints.cases import assert_same, done, entry_files, index_of, n_
 from tests.processes import PATIENCE, eventually, running
 
 ROOT = Path(__file__).parents[2]
-HELD_FROM = 4  # The first candidate or tree that a gate holds back.
+HELD_FROM = 3  # The first candidate or tree that a gate holds back. No job has both 2 and 3.
 
 
 @dataclass
