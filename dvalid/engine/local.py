@@ -35,10 +35,7 @@ class LocalEngine(Engine):
         super().__init__([""] * budget.threads, budget, progress)
         self._pool = ThreadPoolExecutor(budget.threads, "dvalid")
         self._is_nested = inside_job.get()  # The job around it has claimed the memory.
-        # A daemon, such as a member of a multiprocessing pool, may not start processes.
-        self._stays_here = (
-            self._is_nested or bool(current_worker()) or multiprocessing.current_process().daemon
-        )
+        self._stays_here = not _may_start_processes()
 
     def share(self, value: Any) -> Handle:
         return Parcel(value)
@@ -104,6 +101,11 @@ class LocalEngine(Engine):
 
     def _folder(self) -> Path:
         return self.scratch.open().folder
+
+
+def _may_start_processes() -> bool:
+    """A task should not, and a daemon, such as a member of a multiprocessing pool, cannot."""
+    return not (inside_job.get() or current_worker() or multiprocessing.current_process().daemon)
 
 
 def _save(folder: Path, value: Any) -> tuple[Callable[[], Any], str]:

@@ -18,7 +18,9 @@ from dvalid.data import source
 from dvalid.engine import cluster, roster, tracker
 from dvalid.engine.base import Job
 from dvalid.engine.start import start_engine
+from dvalid.routes.bagging import counting
 from tests.clusters import until
+from tests.routes.bagging.examples import example
 from tests.routes.refit.plain import NUMBERS, Probe
 from tests.routes.refit.plain import X as SMALL
 
@@ -109,6 +111,19 @@ def test_a_study_says_that_it_waits_and_goes_on_with_a_late_worker(
     thread.join()
     assert sum(isinstance(value, source.Source) for value in sent) == 2
     xr.testing.assert_allclose(result, STUDIES[name](data), rtol=1e-9)
+
+
+def test_a_forest_on_disk_is_counted_again_after_each_loss(fleet, monkeypatch, tmp_path):
+    def kill_before_the_second_wave(self, turns, count=counting._OnDisk.count):
+        if turns[0].tree and fleet.n_deaths < 2:
+            fleet.kill(1)
+        return count(self, turns)
+
+    data = dv.Dataset(*example(30_000, 3)).to_zarr(tmp_path / "store", chunk_rows=5000)
+    monkeypatch.setattr(counting._OnDisk, "count", kill_before_the_second_wave)
+    cube = dv.oob_error(dv.ForestClassifier(12), data, client=fleet.client, memory_limit="16MB")
+    assert fleet.n_deaths == 2
+    xr.testing.assert_allclose(cube, dv.oob_error(dv.ForestClassifier(12), data), rtol=1e-9)
 
 
 def test_a_worker_that_joins_late_gets_fits(fleet, strike, monkeypatch):

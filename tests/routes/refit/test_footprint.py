@@ -46,7 +46,7 @@ def test_refit_counts_the_training_rows_of_every_fold():
 
 def test_a_refit_task_plans_for_the_predictions_of_all_its_candidates(monkeypatch):
     monkeypatch.setattr("dvalid.routes.refit.schedule._JOBS_IN_MEMORY", 1)
-    monkeypatch.setattr("dvalid.engine.local.Lanes", lambda *_: None)  # Or they are not traced.
+    monkeypatch.setattr("dvalid.engine.local._may_start_processes", bool)  # Or they are not traced.
     options = {"grid": {"random_state": range(60)}, "cv": 2, "memory_limit": "80MB"}
     options["metrics"] = dv.Metric("one", lambda *_: 1.0, greater_is_better=True)
     plan = dv.plan(DummyClassifier(), (X, Y), **options)

@@ -141,7 +141,7 @@ def test_a_full_disk_is_explained_and_left_clean(study, n_writes, store, monkeyp
         dump(*arguments, **options)
 
     monkeypatch.setattr(pickle, "dump", filling)
-    monkeypatch.setattr("dvalid.engine.local.Lanes", lambda *_: None)  # Stay in this process.
+    monkeypatch.setattr("dvalid.engine.local._may_start_processes", bool)  # Stay in this process.
     with (
         dask.config.set({"temporary-directory": str(tmp_path)}),
         pytest.raises(dv.DvalidError, match=r"No space left.*temporary-directory") as error,
