@@ -123,7 +123,8 @@ class CopiesPartition:
 
     def parts(self, block: Block) -> Ints:
         """Return the part of each row of a block."""
-        return self.distinct.parts(_without_copies(block)).take(np.cumsum(first_copies(block)) - 1)
+        originals: Ints = np.cumsum(first_copies(block)) - 1
+        return self.distinct.parts(_without_copies(block))[originals]
 
 
 def _without_copies(block: Block) -> Block:
