@@ -85,7 +85,10 @@ def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tup
     # Gathered rows outlast their wave: nothing is booked until all folds are free of doubt.
     gathered, ranked = gathered_bytes(problem, request), _ranked_bytes(request)
     fixed += gathered * len(recipes) + _SCORING_COPIES * (gathered // n_repeats + 2 * ranked)
-    return fixed, cell + (ranked + 2 * request.scoring.fixed_bytes) * len(recipes)
+    if sampling := request.scoring.sampling:  # Over all folds, at most one part for each unit.
+        filled = min(1, problem.n_units / sampling.limit)
+        fixed += int(2 * filled * request.scoring.fixed_bytes) * len(recipes)
+    return fixed, cell + ranked * len(recipes)
 
 
 def gathered_bytes(problem: Problem, request: Request) -> int:
