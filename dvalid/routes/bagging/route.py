@@ -23,6 +23,7 @@ from dvalid.routes.bagging.footprint import Footprint, tree_bytes
 from dvalid.routes.bagging.forests import batches, fit_forest
 from dvalid.routes.bagging.stock import Stock
 from dvalid.routes.keeping.remainder import unbooked
+from dvalid.routes.models import is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.target import Census, Target
@@ -149,6 +150,7 @@ def _is_small(
     engine, forests = problem.engine, (own.largest for own in families if problem.checkpoint)
     return (
         problem.census.n_rows <= _SMALL_ROWS
+        and not any(is_untrusted(own.largest.model) for own in families)
         and all(
             f.n_trees * tree_bytes(problem, f.recipe) <= _CRATE_BYTES for f in forests if f.recipe
         )
