@@ -2,12 +2,13 @@
 
 import operator
 import pickle
+import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import dask.config
@@ -87,7 +88,9 @@ class ClusterEngine(Engine):
         self, jobs: Iterable[Job], receive: Callable[[int, Any], None], *, foreign: bool = False
     ) -> None:
         patience = dask.config.get("distributed.scheduler.allowed-failures")
-        agenda, roster = Agenda(jobs, receive, self.progress, max(patience, 1)), self._roster
+        roster, near_end = self._roster, threading.Event()
+        jobs = _read_ahead(jobs, roster.threads + 1, near_end) if foreign else jobs
+        agenda = Agenda(jobs, receive, self.progress, max(patience, 1))
         running: dict[Held, tuple[Attempt, Mark | None]] = {}
         ended: deque[tuple[Held, Any, BaseException | None]] = deque()
         try:
@@ -97,9 +100,11 @@ class ClusterEngine(Engine):
                     self._settle(agenda, *running.pop(held), result, error)
                     del held, result
                 # The window follows the workers that come and go while the study runs.
-                if len(running) < _WINDOW * roster.threads and (own := agenda.take(roster.threads)):
+                # The last fits wait for a free thread, and not behind a busy one.
+                depth = 1 if near_end.is_set() else _WINDOW
+                if len(running) < depth * roster.threads and (own := agenda.take(roster.threads)):
                     mark = self._mark() if own.job.fits or own.job.untrusted else None
-                    running[held := self._submit(own, mark)] = own, mark
+                    running[held := self._submit(own, mark, min(depth, 2))] = own, mark
                     self._tracker.expect(held, partial(_append, ended, held), fetch=True)
                 elif running:
                     self._tracker.step()
@@ -159,7 +164,7 @@ class ClusterEngine(Engine):
                 self._client.run(self.scratch.clear, on_error="ignore")
             self._roster.close()
 
-    def _submit(self, attempt: Attempt, mark: Mark | None = None) -> Held:
+    def _submit(self, attempt: Attempt, mark: Mark | None = None, rounds: int = 2) -> Held:
         job, roster = attempt.job, self._roster
         terms = Terms(
             roster.versions, self.config, job.memory, self.budget.room, mark, attempt.alone
@@ -168,7 +173,7 @@ class ClusterEngine(Engine):
         self._needed |= {job.place} - {""}
         # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
         # all of them, which spreads the inputs.
-        goes_round = attempt.position < 2 * self.threads and not attempt.alone
+        goes_round = attempt.position < rounds * self.threads and not attempt.alone
         turn = self.places[attempt.position % self.threads] if goes_round else ""
         make = partial(_task, roster, job.name, body, job.place, turn)
         return self._tracker.hold(make, job.inputs, bool(job.place))
@@ -184,6 +189,16 @@ def _task(roster: Roster, name: str, body: bytes, place: str, turn: str, *inputs
         workers=[worker] if worker else None,
         allow_other_workers=bool(worker) and not place,
     )
+
+
+def _read_ahead(jobs: Iterable[Job], n_jobs: int, near_end: threading.Event) -> Iterator[Job]:
+    """Yield jobs, and say when at most `n_jobs` are left."""
+    ahead = deque(islice(jobs := iter(jobs), n_jobs))
+    for job in jobs:
+        ahead.append(job)
+        yield ahead.popleft()
+    near_end.set()
+    yield from ahead
 
 
 def _append(ended: deque[Any], *outcome: Any) -> None:
