@@ -129,12 +129,15 @@ class Lanes:
 
     def _warm_up(self, function: Callable[..., Any], inputs: Any) -> None:
         """Start the processes, and have each import what a job needs before it is given any."""
-        with suppress(_CannotTravel):
+        try:
             job = self._packed(function, inputs)
-            with self._changed:
-                while not self._closed and len(self._processes) < self._n_processes:
-                    process = self._recruit()
-                    process.submit(_load, *job).add_done_callback(partial(self._ready, process))
+        except _CannotTravel:
+            self._timer = None  # A later job may.
+            return
+        with self._changed:
+            while not self._closed and len(self._processes) < self._n_processes:
+                process = self._recruit()
+                process.submit(_load, *job).add_done_callback(partial(self._ready, process))
 
     def _ready(self, process: Any, warming: Future[None]) -> None:
         if warming.cancelled() or isinstance(warming.exception(), BrokenExecutor):

@@ -89,9 +89,11 @@ def test_the_callers_warning_filters_hold_in_every_process(study):
     assert "UserWarning: elsewhere" in study(warn_elsewhere).failure.values
 
 
-def test_a_model_that_cannot_be_pickled_runs_here(study):
+def test_a_model_that_cannot_be_pickled_runs_here(untrusted):
     lock = threading.Lock()
-    assert (study(lambda _: lock and os.getpid()).prediction == os.getpid()).all()
+    model = Probe(lambda X, y: lock and os.getpid())
+    result = dv.cross_validate(model, (X, NUMBERS), predictions=True)
+    assert (result.prediction == os.getpid()).all()
 
 
 def test_a_model_that_cannot_be_imported_elsewhere_runs_here(study, monkeypatch):
