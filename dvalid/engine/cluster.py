@@ -4,7 +4,7 @@ import operator
 import pickle
 import threading
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -91,20 +91,25 @@ class ClusterEngine(Engine):
         roster, near_end = self._roster, threading.Event()
         jobs = _read_ahead(jobs, roster.threads + 1, near_end) if foreign else jobs
         agenda = Agenda(jobs, receive, self.progress, max(patience, 1))
-        running: dict[Held, tuple[Attempt, Mark | None]] = {}
+        running: dict[Held, tuple[Attempt, Mark | None, str]] = {}
+        loads: Counter[str] = Counter()
         ended: deque[tuple[Held, Any, BaseException | None]] = deque()
         try:
             while True:
                 while ended:
                     held, result, error = ended.popleft()
-                    self._settle(agenda, *running.pop(held), result, error)
+                    attempt, mark, worker = running.pop(held)
+                    loads[worker] -= 1
+                    self._settle(agenda, attempt, mark, result, error)
                     del held, result
                 # The window follows the workers that come and go while the study runs.
-                # The last fits wait for a free thread, and not behind a busy one.
-                depth = 1 if near_end.is_set() else _WINDOW
-                if len(running) < depth * roster.threads and (own := agenda.take(roster.threads)):
+                # A fit waits behind at most one other, and the last ones wait for a free thread.
+                worker, load = roster.least_busy(loads) if foreign else ("", 0.0)
+                has_room = load < 2 - near_end.is_set() and len(running) < _WINDOW * roster.threads
+                if has_room and (own := agenda.take(roster.threads)):
+                    loads[worker] += 1
                     mark = self._mark() if own.job.fits or own.job.untrusted else None
-                    running[held := self._submit(own, mark, min(depth, 2))] = own, mark
+                    running[held := self._submit(own, mark, worker)] = own, mark, worker
                     self._tracker.expect(held, partial(_append, ended, held), fetch=True)
                 elif running:
                     self._tracker.step()
@@ -164,7 +169,7 @@ class ClusterEngine(Engine):
                 self._client.run(self.scratch.clear, on_error="ignore")
             self._roster.close()
 
-    def _submit(self, attempt: Attempt, mark: Mark | None = None, rounds: int = 2) -> Held:
+    def _submit(self, attempt: Attempt, mark: Mark | None = None, turn: str = "") -> Held:
         job, roster = attempt.job, self._roster
         terms = Terms(
             roster.versions, self.config, job.memory, self.budget.room, mark, attempt.alone
@@ -173,14 +178,14 @@ class ClusterEngine(Engine):
         self._needed |= {job.place} - {""}
         # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
         # all of them, which spreads the inputs.
-        goes_round = attempt.position < rounds * self.threads and not attempt.alone
-        turn = self.places[attempt.position % self.threads] if goes_round else ""
+        if not turn and attempt.position < 2 * self.threads:
+            turn = self.places[attempt.position % self.threads]
         make = partial(_task, roster, job.name, body, job.place, turn)
         return self._tracker.hold(make, job.inputs, bool(job.place))
 
 
 def _task(roster: Roster, name: str, body: bytes, place: str, turn: str, *inputs: Any) -> Any:
-    worker = place or roster.newcomer() or turn
+    worker = place or (turn if turn in roster.present else roster.newcomer())
     return roster.client.submit(
         operator.call,
         Task(None, pickle.loads, body),

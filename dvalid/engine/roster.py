@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -81,6 +81,12 @@ class Roster:
                 time.sleep(_POLL_SECONDS)
                 self.call()
             demand.release()
+
+    def least_busy(self, loads: Mapping[str, int]) -> tuple[str, float]:
+        """Return the worker that has the fewest jobs for each thread, and that number."""
+        shares = ((loads[address] / n, address) for address, n in self.present.items())
+        share, address = min(shares, default=(0.0, ""))
+        return address, share
 
     def newcomer(self) -> str:
         """Return a worker that joined late and has had few jobs, if there is one."""
