@@ -22,6 +22,7 @@ from dvalid.routes.refit.fitting import Fitter
 from dvalid.routes.refit.loading import own_copy, training_rows
 from dvalid.routes.refit.outputs import predictions
 from dvalid.routes.refit.prefixes import Side, Transformed, bytes_of
+from dvalid.routes.search.tuning import with_choice
 
 _SCORED_TOGETHER = 2**16
 
@@ -156,7 +157,8 @@ def _fit_and_score(entrant: Entrant, train: Block, stage: _Stage) -> Outcome:
     except Exception as error:
         seconds = time.perf_counter() - started
         return Outcome.failed(request, entrant.number, stage.fold, seconds, error)
-    return Outcome.of(request, entrant.number, stage.fold, seconds, states, kept)
+    outcome = Outcome.of(request, entrant.number, stage.fold, seconds, states, kept)
+    return with_choice(outcome, model, request)
 
 
 def _in_parts(rows: Block) -> Iterator[Block]:
