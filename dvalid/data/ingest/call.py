@@ -7,6 +7,7 @@ from typing import Any
 import dask.config
 
 from dvalid.data.dataset import Dataset, open_dataset
+from dvalid.data.ingest import totals
 from dvalid.data.ingest.files import File, find_files
 from dvalid.data.ingest.header import folded, tidy
 from dvalid.data.ingest.identifiers import reason_to_leave_out
@@ -168,6 +169,7 @@ def _read(files: list[File], options: Options, folder: Path) -> tuple[Values, Re
     if mixed:
         del survey
         survey = Survey(files, options, folder, mixed)
+    _check_subtotals(survey)
     roles, n_rows = survey.roles, survey.n_rows
     left_out = roles.left_out | {
         i: reason
@@ -185,6 +187,13 @@ def _read(files: list[File], options: Options, folder: Path) -> tuple[Values, Re
     values = Values(survey, kinds, features)
     _check_target(values)
     return values, _report(values, reasons)
+
+
+def _check_subtotals(survey: Survey) -> None:
+    for i, tally in survey.words.items():
+        if i not in survey.roles.categories and (labels := totals.subtotals(tally.labels)):
+            where, row, text = survey.find_label(i, labels)
+            raise totals.refusal(where, row, repr(text), f"categories=[{survey.roles.names[i]!r}]")
 
 
 def _check_target(values: Values) -> None:

@@ -47,10 +47,16 @@ _TOO_LARGE = rf"{_SIGN}[\d.]+[eE]\+?(?:309|3[1-9]\d|[4-9]\d\d|[1-9]\d{{3,}})"
 _DIGITS = rf"{_SIGN}\d[\d.,{_SPACES}]*"
 _MONEY = "(?:[A-Z]?[$\u20ac\u00a3\u00a5\u20b9]|USD |EUR |GBP |CHF )"
 _UNIT = "[A-Za-z\u00b5\u03bc\u00b0][A-Za-z/\u00b2\u00b3]{0,7}[23.]?"
+_SIGNS_AFTER = "\u00b0[CF]?|\u2030|pp[mb]|z\u0142|[a-z\u00b5\u03bc]+/[0-9]+ ?[a-z]+"
+_DASH = "\u2013"
 _AMOUNT = (
     rf"{_SIGN}{_MONEY} ?{_DIGITS}|\({_MONEY}?{_DIGITS}\)"
     rf"|{_DIGITS}(?:{_MONEY}|[%-]|[{_SPACES}]{_UNIT})"
     rf"|{_SIGN}\d+[.,]\d+{_UNIT}|{_DIGITS}(?:[kmc]?[gm]|m?[lL]|ms|min|lbs?|mph|kWh?|[kMG]B)"
+    rf"|{_DIGITS}(?:{_SIGNS_AFTER})"
+    # A dash for a minus, Fortran's exponent, lakhs, and a footnote's star.
+    rf"|{_DASH}{_DIGITS}|{_SIGN}\d*\.\d*[dD][-+]\d+|\d\d?(?:,\d\d)+,\d\d\d(?:\.\d*)?"
+    rf"|{_SIGN}\d+[.,]\d+\*+"
 )
 _CLOCK = r"[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
 ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
@@ -59,16 +65,19 @@ _MONTH = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
+_WEEKDAY = "(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day, )"
 _SMALL, _LARGE = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
 
 
 def _year_last(first: str, second: str) -> str:
-    return rf"(?:{first}[-/.]{second}[-/.]\d{{4}}|{first}/{second}/\d\d){_TIME}"
+    # With a short year, 1.2.10 is a version and 01.02.10 a date.
+    dotted = rf"{first}\.{second}\.\d\d".replace("0?", "0")
+    return rf"(?:{first}[-/.]{second}[-/.]\d{{4}}|{first}/{second}/\d\d|{dotted}){_TIME}"
 
 
 _OTHERS = {
     Form.DATE: rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?"
-    rf"|{_MONTH} \d\d?,? \d{{4}}){_TIME}",
+    rf"|\d\d?/?{_MONTH}/?\d{{4}}|{_WEEKDAY}?{_MONTH} \d\d?,? \d{{4}}){_TIME}",
     Form.DAY_FIRST: _year_last(_LARGE, _SMALL),
     Form.MONTH_FIRST: _year_last(_SMALL, _LARGE),
     Form.EITHER_FIRST: _year_last(_SMALL, _SMALL),
@@ -76,7 +85,8 @@ _OTHERS = {
     Form.AMOUNT: _AMOUNT,
     Form.ERROR: r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|###+)",
 }
-_NO_MERE_WORD = rf"(?:[^A-Za-z]|{_MONEY}|{_MONTH} \d|(?i:inf)).*|(?i:true|false)"
+_NO_MERE_WORD = rf"(?:[^A-Za-z]|{_MONEY}|{_WEEKDAY}|{_MONTH} \d|(?i:inf)).*|(?i:true|false)"
+_BEFORE_YEAR = r"\d\d?[/.]\d\d?[/.]|\d\d?[- ][A-Za-z]+[- ]"
 _SWAP = bytes.maketrans(b".,", b",.")
 _FEW = 200  # Arrow compiles a pattern on each call, which takes as long as Python needs for these.
 
@@ -156,8 +166,8 @@ def to_times(text: Any, order: str | None, unit: str, is_zoned: bool) -> Array:
         return np.asarray(text.cast(pa.timestamp(unit, "UTC" if is_zoned else None)))
     year_first = r"\3-\2-\1" if order == "dmy" else r"\3-\1-\2"
     for pattern, replacement in (
-        (r"^(\d\d?/\d\d?/|\d\d?[- ][A-Za-z]+[- ])(69|[7-9]\d)\b", r"\119\2"),  # As POSIX has it.
-        (r"^(\d\d?/\d\d?/|\d\d?[- ][A-Za-z]+[- ])(\d\d)\b", r"\120\2"),
+        (rf"^({_BEFORE_YEAR})(69|[7-9]\d)\b", r"\119\2"),  # As POSIX has it.
+        (rf"^({_BEFORE_YEAR})(\d\d)\b", r"\120\2"),
         (r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}),?", year_first),
         (r"^(\d{4})[/.](\d\d?)[/.]", r"\1-\2-"),
     ):

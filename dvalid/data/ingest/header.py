@@ -61,7 +61,11 @@ def find_header(rows: Rows, file: str, options: Options) -> int:
     if (first := next(named, None)) is None:
         # A saved index has no name, but a title or a row of group names is mostly gaps.
         return next((i for i in wide if 2 * sum(map(bool, rows[i])) >= width), wide[0])
-    return first if first in wide else next((i for i in named if i in wide), first)
+    if first in wide or not (later := [i for i in named if i in wide]):
+        return first
+    # Above the header, a short row may mention a name. Below it, a column "spam" may hold "spam".
+    is_value = len(later) > 1 or later[0] != wide[0]
+    return first if is_value and 2 * extent(rows[first]) > width else later[0]
 
 
 def title_notes(rows: Rows, header: int) -> list[str]:

@@ -12,9 +12,12 @@ from dvalid.data.ingest.survey import Survey
 _FEW_LABELS = 10
 _FEW_NUMBERS = 20  # In fewer rows, distinct values or a run may be chance.
 _DISTINCT = "an identifier: its values hardly repeat"
+_ROW = "row|sample|record|case|obs|subject|patient|customer|client|user|order"
+_THING = "account|member|employee|student|passenger|invoice|transaction|loan|item|product|serial"
 _NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|key|idx|no|nr|serial)\.?|id[\W_].*|#|name|index"
-    r"|(row|sample|record|case|obs|subject|patient)[\W_]?(id|names?|num|number)?)|.*[a-z]I[dD]"
+    r"(?i:(.*[\W_])?(id|uuid|key|idx|no|nr|serial)\.?|id[\W_\d].*|#|name|index|level_0|\.\.\.1"
+    rf"|{_ROW}|({_ROW}|{_THING})([\W_]?(id|names?|no|nr|num|number|code|#)){{1,2}})"
+    r"|.*[a-z]I[dD]|[A-Z]ID"
 )
 
 

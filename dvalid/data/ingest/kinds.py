@@ -3,13 +3,12 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dvalid.arrays import Bools
 from dvalid.data.ingest.batches import Words, has_form
@@ -232,14 +231,10 @@ def _spellings(survey: Survey, i: int, tally: WordTally) -> dict[str, str]:
         alike[folded(label).removesuffix(".")].append(label)
     for common, *rare in alike.values():
         if rare and survey.options.label_case is None:
-            where, _, text = survey.find(i, partial(_is_among, rare))
+            where, _, text = survey.find_label(i, rare)
             raise InputError(
                 f"{where} has {text!r}, and other rows have {common[:60]!r}. Pass "
                 "label_case='merge' if labels that differ only in case, spacing or a final period "
                 "are the same, or label_case='keep' if they are not."
             )
     return {label: labels[0] for labels in alike.values() for label in labels}
-
-
-def _is_among(labels: list[str], words: Words) -> Bools:
-    return np.asarray(pc.is_in(words.values, pa.array(labels)))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from math import inf
 from pathlib import Path
@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dvalid.arrays import Bools
 from dvalid.data.ingest.batches import Batch, Packer, Words
 from dvalid.data.ingest.cells import Cells, Table, data_rows, place
 from dvalid.data.ingest.files import File
-from dvalid.data.ingest.forms import Form, marks_used
+from dvalid.data.ingest.forms import Form
+from dvalid.data.ingest.marks import Marks
 from dvalid.data.ingest.options import Options
 from dvalid.data.ingest.parquet import read_parquet
 from dvalid.data.ingest.roles import Names, Roles
@@ -31,7 +33,6 @@ from dvalid.errors import InputError
 from dvalid.target import MAX_CLASSES
 
 _READERS = {"text": read_text, "parquet": read_parquet, "xlsx": read_xlsx}
-_PROBED_CELLS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,7 @@ class Survey:
         self.skipped: Counter[str] = Counter()
         self.strays: dict[str, str] = {}  # The columns that only later files have.
         self._abandoned: set[int] = set()  # Identifiers that need no more reading.
+        self._marks = Marks()
         for file in files:
             remedy = "Check that the file is whole, and of the format that its name says."
             with (
@@ -92,6 +94,11 @@ class Survey:
                     )
         raise LookupError(position)
 
+    def find_label(self, position: int, labels: list[str]) -> tuple[str, int, str]:
+        """Return what `find` does, for a column's first cell with one of some labels."""
+        wanted = pa.array(labels)
+        return self.find(position, lambda words: np.asarray(pc.is_in(words.values, wanted)))
+
     def _read(self, table: Table, file: str) -> None:
         if not hasattr(self, "roles"):
             self.roles = Roles.of(table, file, self.options)
@@ -101,29 +108,38 @@ class Survey:
         else:
             sources = self._align(table, file)
         self.notes |= dict.fromkeys(table.notes)
-        batches = data_rows(table, file, self.options, self.skipped)
-        if (last := next(batches, None)) is None:
-            return
-        decimal = self.options.decimal or _decimal(last, sources, table, file)
-        if decimal == ",":
-            self.notes["The decimal mark is a comma."] = None
-        declared = {i for i, type_ in self.types.items() if isinstance(type_, pa.DictionaryType)}
-        verbatim = self.roles.categories | declared - self.roles.numbers
-        packer = Packer(file, decimal, self.options.missing, self._as_text | verbatim, verbatim)
-        numbers = NumberTally(len(self.roles.names))
-        work = mapped(lambda cells: self._pack(packer, sources, cells), chain([last], batches))
+        numbers, last = NumberTally(len(self.roles.names)), None
+        batches = self._with_packers(table, file, list(sources.values()))
+        work = mapped(lambda pair: self._pack(*pair, sources), batches)
         with closing(work):  # type: ignore[type-var]
             for last, packed, tally, part in work:  # noqa: B007 (the last one is wanted below)
                 self.parts.append(part)
                 numbers.add(tally)
                 for i, words in chain.from_iterable(batch.words.items() for batch in packed):
                     self._count(i, words)
+        if last is None:
+            return
         if table.types is None:
             cells = {i: last.columns[source] for i, source in sources.items()}
             unread = [last.columns[0]] * (0 not in sources.values())
             check_totals(self.roles, cells, unread, packed, numbers, self.words)
         self.numbers.add(numbers)
         self.first_numbers = getattr(self, "first_numbers", numbers)
+
+    def _with_packers(
+        self, table: Table, file: str, positions: list[int]
+    ) -> Iterator[tuple[Packer, Cells]]:
+        declared = {i for i, type_ in self.types.items() if isinstance(type_, pa.DictionaryType)}
+        verbatim = self.roles.categories | declared - self.roles.numbers
+        as_text = self._as_text | verbatim
+        packer = Packer(file, self.options.decimal, self.options.missing, as_text, verbatim)
+        for number, cells in enumerate(data_rows(table, file, self.options, self.skipped)):
+            # Among semicolons neither mark can be assumed, so the search goes on until one shows.
+            if packer.decimal is None and (not number or table.delimiter == ";"):
+                packer = replace(packer, decimal=self._marks.find(cells, positions, table, file))
+            if packer.decimal == ",":
+                self.notes["The decimal mark is a comma."] = None
+            yield packer, cells
 
     def _align(self, table: Table, file: str) -> dict[int, int]:
         """Return where a later file has each of the first file's columns."""
@@ -136,7 +152,7 @@ class Survey:
         return {i: names.positions([first[i]], "The first file has")[0] for i in self.roles.used}
 
     def _pack(
-        self, packer: Packer, sources: dict[int, int], cells: Cells
+        self, packer: Packer, cells: Cells, sources: dict[int, int]
     ) -> tuple[Cells, list[Batch], NumberTally, Part]:
         labels = self.roles.labels
         others = sorted(set(self.roles.features).difference(labels, self._abandoned))
@@ -175,29 +191,3 @@ class Survey:
             f"The column {name!r} has more than {tally.limit:,} {what}, which is the limit. They "
             f"begin with {[label[:40] for label in list(tally.labels)[:3]]}. {remedy}"
         )
-
-
-def _decimal(cells: Cells, sources: dict[int, int], table: Table, file: str) -> str | None:
-    """Return the decimal mark that the first numbers of a text file show, if they show one."""
-    if table.delimiter is None:
-        return None
-    positions = list(sources.values())
-    for n_cells in (_PROBED_CELLS // 32, _PROBED_CELLS, inf):
-        n_rows = int(min(max(1, n_cells / len(positions)), len(cells)))
-        text = pa.concat_arrays([cells.columns[i][:n_rows] for i in positions])
-        point, comma, either = marks_used(text)
-        if abs(point.sum() - comma.sum()) > 100 or n_rows == len(cells):
-            break
-    if point.any() and point.sum() >= comma.sum():
-        return "."
-    # Among commas, a few cells such as "1,2" may be lists, and must not make 1.234 a thousand.
-    if comma.any() and (table.delimiter != "," or comma.sum() >= either.sum()):
-        return ","
-    if either.any() and (table.delimiter == ";" or comma.any()):
-        column, row = divmod(int(either.argmax()), n_rows)
-        raise InputError(
-            f"{place(file, cells.rows[row], table.names[positions[column]])} has "
-            f"{text[int(either.argmax())].as_py()!r}, whose mark may be decimal or for thousands. "
-            "Pass decimal='.' or decimal=','."
-        )
-    return None

@@ -1,4 +1,4 @@
-"""Notice a row of totals at the end of a file, which would pass for an extreme sample."""
+"""Notice a row of totals, which would pass for an extreme sample."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,10 @@ from dvalid.data.ingest.tallies import NumberTally, WordTally
 from dvalid.errors import InputError
 
 _LAST_ROWS = 5
-_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt)\s*:?\s*", re.I)
-_SUMMARY = re.compile(rf"{_TOTAL.pattern}|\s*(mean|average|avg|median)\s*:?\s*", re.I)
+_END = r"\s*(\(.*\))?:?\s*"
+_TOTAL = re.compile(rf"\s*((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt){_END}", re.I)
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|\s*(mean|average|avg|median){_END}", re.I)
+_SUBTOTAL = re.compile(rf"(?:(?P<sure>grand |sub-?)|(?P<of>.+) )?totals?{_END}", re.I)
 
 
 def check_totals(
@@ -29,24 +31,40 @@ def check_totals(
     """Check a file's last batch, given its columns of cells and its first one if that is unread."""
     file, rows = packed[0].file, packed[0].rows
     text = {i: columns[i] for batch in packed for i in batch.words if i not in roles.categories}
-    for i, column in (dict(enumerate(unread)) | text).items():
+    text = dict(enumerate(unread)) | text
+    for i, column in text.items():
+        pattern = _SUMMARY if i == min(text) else _TOTAL
         for back, cell in enumerate(reversed(column[-_LAST_ROWS:].to_pylist()), 1):
-            if not (cell and (_TOTAL if i else _SUMMARY).fullmatch(cell)):
+            if not (cell and pattern.fullmatch(cell)):
                 continue
             n_seen = words[i].labels[cell.strip()] if i in words else 0
             if max(n_seen, pc.sum(pc.equal(column, cell)).as_py()) == 1:
-                raise InputError(
-                    f"{place(file, rows[-back], roles.names[i])} has {cell!r}, so it looks like a "
-                    f"row of totals. Leave it out with skip_rows=[{rows[-back]}] (-1 is each "
-                    f"file's last row), or keep it with categories=[{roles.names[i]!r}]."
-                )
+                name, row = roles.names[i], rows[-back]
+                raise refusal(place(file, row, name), row, repr(cell), f"categories=[{name!r}]")
     has_gap = any(not column[-1].is_valid for column in [*unread, *columns.values()])
-    if has_gap and (sums := _sums(packed, numbers)) and roles.numbers.isdisjoint(sums):
-        raise InputError(
-            f"{place(file, rows[-1], roles.names[sums[0]])} has the sum of the rows above, so it "
-            f"looks like a row of totals. Leave it out with skip_rows=[{rows[-1]}] (-1 is each "
-            f"file's last row), or keep it with numbers=[{roles.names[sums[0]]!r}]."
-        )
+    sums = _sums(packed, numbers)
+    if len(sums) >= (1 if has_gap else 2) and roles.numbers.isdisjoint(sums):
+        name, row = roles.names[sums[0]], rows[-1]
+        what = "the sum of the rows above"
+        raise refusal(place(file, row, name), row, what, f"numbers=[{name!r}]")
+
+
+def subtotals(labels: Mapping[str, int]) -> list[str]:
+    """Return the labels of totals anywhere in a column. A "Total" that recurs is a category."""
+    found = (_SUBTOTAL.fullmatch(label) for label in labels if "total" in label.lower())
+    return [
+        match[0]
+        for match in filter(None, found)
+        if match["sure"] or (labels[match[0]] == 1 and (match["of"] or match[0]) in labels)
+    ]
+
+
+def refusal(where: str, row: int, what: str, keeping: str) -> InputError:
+    """Return the refusal of a row of totals."""
+    return InputError(
+        f"{where} has {what}, so it looks like a row of totals. Leave it out with "
+        f"skip_rows=[{row}] (-1 is each file's last row), or keep it with {keeping}."
+    )
 
 
 def _sums(packed: Sequence[Batch], numbers: NumberTally) -> list[int]:

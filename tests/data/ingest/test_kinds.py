@@ -30,6 +30,7 @@ def column(read):
         (["True", "NA"], "boolean", [True, None]),
         (["None", "Stone", "NA", ""], "category", ["None", "Stone", None, None]),
         (["9E", "1st", "18-25", "4", "May"], "category", ["9E", "1st", "18-25", "4", "May"]),
+        (["1.2.10", "1.3.10"], "category", ["1.2.10", "1.3.10"]),
         (["", ""], "float64", [None, None]),
         (["1500-01-02", ""], "datetime64[us]", [pd.Timestamp("1500-01-02"), None]),
         (["2024-01-02 03:04:05.123456789"], "datetime64[ns]", [pd.Timestamp(1704164645123456789)]),
@@ -72,6 +73,10 @@ def test_the_last_rows_count_as_much_as_the_first(column, small_batches, first, 
         (["1", "2", "3+"], r"Row 4 .*categories=\['x'\]", {"categories": "x"}, ["1", "2", "3+"]),
         (["?"] * 5 + ["1", "2"], r"Row 2 .*'\?'", {"missing": "?"}, [1, 2]),
         (["5 kg", "6 kg"], "Row 2 .*'5 kg'", {"categories": "x"}, ["5 kg", "6 kg"]),
+        *(
+            ([cell, cell], "Row 2 .*not a number", None, None)
+            for cell in ("21°C", "5ppm", "2.5‰", "3 mg/100g", "\u20135.5", "1.5D+00", "1,50,000")
+        ),
         (["$5.50", "12%"], r"Row 2 .*'\$5.50'", None, None),
         ([2**53 + 1, ""], "Row 2 .*rounded", {"categories": "x"}, [str(2**53 + 1)]),
         (["0.5", 2**53 + 1], "Row 3 .*rounded", None, None),
@@ -105,6 +110,30 @@ def test_a_mark_that_may_be_for_thousands(read, content, mark):
         )
 
 
+@pytest.mark.parametrize("content", ['t,x,y\n"1,2",1.234,1\n', "t\tx\ty\n1,2\t1.234\t1\n"])
+def test_a_list_does_not_make_a_fraction_a_thousand(read, content):
+    with pytest.raises(dv.DvalidError, match=r"Row 2 .*'x', has '1.234'.*decimal="):
+        read(content)
+    assert read(content, decimal=".", categories="t").load()[0]["x"][0] == 1.234
+
+
+def test_the_mark_may_first_show_late_among_semicolons(read, small_batches):
+    whole = "x;y\n" + "7;1\n" * 300
+    for last in ("1,5", "1.5"):
+        assert read(f"{whole}{last};0\n").load()[0]["x"].tolist() == [7] * 300 + [1.5]
+    with pytest.raises(dv.DvalidError, match=r"Row 302 .*'1.500'.*decimal="):
+        read(f"{whole}1.500;0\n")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_another_files_decimal_comma_puts_a_point_in_doubt(tmp_path, order):
+    files = [tmp_path / "comma.tsv", tmp_path / "either.tsv"]
+    for file, cell in zip(files, ("2,5", "1.500"), strict=True):
+        file.write_text(f"x\ty\n{cell}\t1\n")
+    with pytest.raises(dv.DvalidError, match=r"Row 2 of .*either.tsv.*'1.500'.*decimal="):
+        dv.ingest(files[::order], tmp_path / "store", target="y")
+
+
 def test_padded_digits_are_reported_and_can_be_numbers(read, column):
     assert "numbers=['x']" in read(table(["0517", "1200"])).report.notes[0]
     assert column(["0517", "1200"], numbers="x").tolist() == [517, 1200]
@@ -131,7 +160,11 @@ def test_na_among_codes(read):
         ("x", [10**19 + i**2 for i in range(30)], False),
         ("x", range(1001, 1031), False),
         ("x", [i * 7 % 30 for i in range(30)], False),
-        ("PatientID", [i**2 for i in range(30)], False),
+        *(
+            (name, [i**2 for i in range(30)], False)
+            for name in ("PatientID", "PID", "customerid", "SampleNo", "Sample code number", "...1")
+        ),
+        *((name, [i**2 for i in range(30)], True) for name in ("paid", "ACID", "loan")),
         ("sample_id", ["a", "b", "c"], False),
         ("x", [""] * 3, False),
         ("cases", [i**2 for i in range(30)], True),

@@ -99,6 +99,13 @@ FORMS = {
     "day first": dated("%d/%m/%Y"),
     "month first": dated("%m/%d/%y"),
     "dotted dates": dated("%d.%m.%Y"),
+    "dotted dates with short years": dated("%d.%m.%y"),
+    "SAS dates": dated("%d%b%Y"),
+    "slashes around month names": dated("%d/%b/%Y"),
+    "long dates": dated('"%A, %B %d, %Y"'),
+    "tabs and thousands points": (
+        EUROPEAN.replace("1234", "1.234").replace("1500", "1.500").replace(";", "\t")
+    ),
     "year first": dated("%Y/%m/%d"),
     "month names": dated("%d %b %Y"),
     "twelve-hour clock": dated("%m/%d/%Y %I:%M %p"),
@@ -146,6 +153,21 @@ DOUBTS = {
         lines(HEADER, *ROWS, ",,1213.25,1524,"),
         r"Row 6 .* 'size', has the sum.*skip_rows=\[6\]",
         {"skip_rows": [6]},
+    ),
+    "totals under another word": (
+        lines(HEADER, *ROWS, "2024-05-05,All,1213.25,1524,all").replace("Zürich,,", "Zürich,0,"),
+        r"Row 6 .* 'size', has the sum",
+        None,
+    ),
+    "totals first": (
+        lines(HEADER, ",Total (n=4),1213.25,1524,", *ROWS, *ROWS),
+        r"Row 2 .* 'town', has 'Total \(n=4\)'",
+        {"skip_rows": [2, 7, 8, 9, 10]},
+    ),
+    "a spreadsheet's subtotal": (
+        lines(HEADER, *ROWS[:2], ",Bad Ems Total,-22.5,14,", *ROWS[2:]),
+        r"Row 4 .* 'town', has 'Bad Ems Total'.*skip_rows=\[4\]",
+        {"skip_rows": 4},
     ),
     "word": (
         CLEAN.replace(",,", ",n.d.,"),
@@ -205,6 +227,24 @@ def test_numeric_headers_are_names(read):
         ("852,5", [0.25, 0.125]),
         ("850", [0.5, 0.75]),
     ]
+
+
+@pytest.mark.parametrize("n_rows", [4, 12])
+@pytest.mark.parametrize(
+    ("header", "row"), [('"x","spam"', '"{0}",{0}.5,{1}'), ("x,spam,", "{0}.5,{1},a note")]
+)
+def test_a_label_that_is_the_targets_name_makes_no_header(read, header, row, n_rows):
+    labels = (["ham", "ham", "spam"] * 4)[:n_rows]
+    content = lines(header, *(row.format(*pair) for pair in enumerate(labels)))
+    X, y = read(content, target="spam").load()
+    assert X.to_dict("list") == {"x": [i + 0.5 for i in range(n_rows)]}
+    assert y.tolist() == labels
+
+
+def test_total_may_be_a_label_or_part_of_one(read):
+    labels = ["Total", "Partial", "Total", "Hip total", "Partial"]
+    content = lines("x,y", *(f"{label},0.5" for label in labels))
+    assert read(content).load()[0]["x"].tolist() == labels
 
 
 def test_a_stated_header_and_delimiter(read):
