@@ -55,6 +55,14 @@ def check_target(name: str, own: Sizes, grid: Sizes) -> None:
         )
 
 
+def leak(name: Any) -> InputError:
+    """Return the refusal of a target that is also a feature."""
+    return InputError(
+        f"The target {name!r} is among the features too, so any model would look perfect. List "
+        "the features without it."
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class GridColumn:
     """Arrays of a store, each repeated along the dimensions that it lacks, and flattened."""

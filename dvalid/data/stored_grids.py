@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from dvalid.data.columns import Column
-from dvalid.data.grids import Grid, GridColumn, Sizes, check_target, sizes_of
+from dvalid.data.grids import Grid, GridColumn, Sizes, check_target, leak, sizes_of
 from dvalid.data.inputs import Axes
 from dvalid.data.zarr_arrays import ZarrColumn, dimensions
 from dvalid.errors import InputError
@@ -29,6 +29,8 @@ def read_grid(
             column = column_named(names[field])
             columns[field] = GridColumn.of({names[field]: column}, sizes, stacked=False)
             if field == "y":
+                if names["y"] in features:
+                    raise leak(names["y"])
                 check_target(repr(names["y"]), sizes_of(column), sizes)
     coordinates = _coordinates(list(features.values())[full[0]], sizes, member)
     return columns, Axes(list(features), grid=Grid(sizes, coordinates, full))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dvalid.data.grids import Grid, Sizes, check_target, check_within
+from dvalid.data.grids import Grid, Sizes, check_target, check_within, leak
 from dvalid.data.inputs import Axes, lazy, side_by_side
 from dvalid.errors import InputError
 
@@ -68,6 +68,8 @@ def _labels(name: str, values: Any, X: Any, sizes: Sizes) -> Any:
     if not isinstance(values, xr.DataArray | xr.Dataset):
         has_shape = getattr(values, "shape", None) == tuple(sizes.values())
         return values.reshape(-1) if has_shape and hasattr(values, "reshape") else values
+    if name == "y" and isinstance(X, xr.Dataset):
+        _check_apart(X, values)
     try:
         xr.align(X, values, join="exact", copy=False)
     except ValueError as error:
@@ -80,6 +82,14 @@ def _labels(name: str, values: Any, X: Any, sizes: Sizes) -> Any:
     if name == "y":
         check_target(name, values.sizes, sizes)
     return _rows(values, sizes, *extra)
+
+
+def _check_apart(X: xr.Dataset, y: xr.DataArray | xr.Dataset) -> None:
+    """Names do not tell, since yesterday's value of the target is a fair feature."""
+    targets = [y] if isinstance(y, xr.DataArray) else list(y.values())
+    for name, feature in X.items():
+        if any(feature.variable is target.variable for target in targets):
+            raise leak(name)
 
 
 def _coordinate(argument: str, name: str, X: Any) -> xr.DataArray:

@@ -161,10 +161,13 @@ def test_boxes_cover_a_range(shape, draws):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda s: dv.Dataset(s[FEATURES], s.depth), r"lacks the features' dimensions \['time'\]"),
+        (lambda s: dv.Dataset(s[["heat"]], s.depth), r"lacks the features' dimensions \['time'\]"),
         (lambda s: dv.Dataset(s[FEATURES], s.fish[:, ::-1]), "y is not on the grid.*reindex_like"),
         (lambda s: dv.Dataset(s[FEATURES], groups="day"), "'day' is not a coordinate"),
         (lambda s: dv.Dataset(s[["depth"]], groups=s.time), "groups has the dimensions"),
+        (lambda s: dv.Dataset(s, s.fish), "'fish' is among the features"),
+        (lambda s: dv.Dataset(s[["heat", "fish"]], "fish"), "'fish' is among the features"),
+        (lambda s: dv.Dataset(s, s[["fish"]]), "'fish' is among the features"),
         (lambda s: dv.Dataset(s.heat, s.fish), "exactly one that y lacks"),
         (lambda s: dv.Dataset(s.assign(extra=("z", [1]))), "'extra' has the dimensions"),
         (lambda s: dv.predict(LinearRegression().fit([[0]], [0]), s[["heat"]] * np.nan), "masked"),
@@ -183,7 +186,8 @@ def test_bad_variables(sea, make, message):
         ({"features": ["heat", "wind"]}, "no array 'wind'"),
         ({"features": ["heat", "time"]}, "'time' is not a number"),
         ({"features": ["depth"]}, "'fish' has the dimensions"),
-        ({"target": "depth"}, "lacks the features' dimensions"),
+        ({"features": ["heat", "fish"]}, "'fish' is among the features"),
+        ({"features": ["heat"], "target": "depth"}, "lacks the features' dimensions"),
     ],
 )
 def test_bad_names(sea, names, message):
