@@ -159,11 +159,16 @@ def report(result: str, page: str | None, out: str | None, as_json: bool) -> Non
       dvalid report runs/forest
       dvalid report s3://lab/runs/ridge ridge.html
     """
-    from dvalid.cli.output import print_result, write_report
+    from dvalid.cli.output import page_in, print_result, write_report
+    from dvalid.data.stores import shown
+    from dvalid.engine.checkpoint.folder import Folder
+    from dvalid.errors import InputError
 
     saved = dv.open_result(result)
+    if not (page or out or Folder.at(result).is_marked()):
+        raise InputError(f"{shown(result)} is no checkpoint's folder. Name the page to write.")
+    write_report(saved, page or out or page_in(result))
     print_result(saved, as_json)
-    write_report(saved, result, page or out)
 
 
 @main.command()

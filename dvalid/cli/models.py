@@ -80,7 +80,7 @@ def _path(model: Any, parameter: str) -> str | None:
 
 
 def _values(text: str) -> list[Any]:
-    items = re.split(r",(?![^(\[]*[)\]])", text)  # Not within a tuple or a list.
+    items = re.split(r",(?![^(\[{]*[)\]}])", text)  # Not within a tuple, a list or a dict.
     return [value for item in items for value in _item(item.strip())]
 
 
@@ -91,7 +91,7 @@ def _item(text: str) -> Sequence[Any]:
     elif text and ".." not in text:
         try:
             return [_WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)]
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             return [text]
     raise InputError(
         f"The value {text!r} in --grid is not allowed. Pass a number, a word, or a rising range of "

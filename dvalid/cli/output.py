@@ -8,11 +8,12 @@ import click
 import pandas as pd
 
 import dvalid as dv
-from dvalid.data.stores import shown
+from dvalid.data.stores import explained, shown
+from dvalid.engine.checkpoint.folder import locate
 from dvalid.errors import ClusterError, InputError
 from dvalid.text import printable
 
-_REPORT = "report.html"
+_REPORT, _SIGNATURE = "report.html", b'<meta name="generator" content="dvalid">'
 
 
 def print_json(value: Any) -> None:
@@ -46,11 +47,21 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(table.astype(object).where(is_held, None).to_dict("records"))
 
 
-def write_report(result: Any, folder: str, page: str | None = None, data: Any = None) -> None:
-    """Write a result's page, by default in the checkpoint that holds it."""
-    if page is None and folder.rstrip("/").endswith((".nc", ".zarr")):
-        raise InputError(f"{shown(folder)} is no checkpoint's folder. Name the page to write.")
-    page = page or f"{folder.rstrip('/')}/{_REPORT}"
+def page_in(folder: str) -> str:
+    """Return the place of a checkpoint's page. The user did not name it, so it may be in use."""
+    files, place = locate(folder)
+    page, path = (f"{own.rstrip('/')}/{_REPORT}" for own in (folder, place))
+    with explained(f"{shown(page)} cannot be read", "Check the path and the right to read it."):
+        if files.exists(path) and _SIGNATURE not in files.cat_file(path, start=0, end=256):
+            raise InputError(
+                f"{shown(page)} exists, and dvalid did not write it. Move it, or choose another "
+                "place."
+            )
+    return page
+
+
+def write_report(result: Any, page: str, data: Any = None) -> None:
+    """Write a result's page, and say where it is."""
     dv.report(result, page, data=data)
     click.echo(f"The report is {printable(shown(page))}", err=True)
 

@@ -9,7 +9,7 @@ import dvalid as dv
 from dvalid.cli.connection import connected
 from dvalid.cli.loading import opened
 from dvalid.cli.models import grids_of, models_of
-from dvalid.cli.output import print_result, write_report
+from dvalid.cli.output import page_in, print_result, write_report
 from dvalid.cli.schemes import inner_splitter, splitter_of
 from dvalid.errors import DvalidError, InputError
 
@@ -30,6 +30,7 @@ def run_study(study: Callable[..., Any], arguments: dict[str, Any]) -> None:
         return {name: arguments.pop(name) for name in names if name in arguments}
 
     out, as_json, sources = map(arguments.pop, ("out", "as_json", "data"))
+    page = None if out is None else page_in(out)
     arguments["metrics"] = list(arguments["metrics"]) or None
     if "cv" in arguments:
         seed, inner, order = (arguments[name] for name in ("random_state", "inner_cv", "order"))
@@ -48,8 +49,8 @@ def run_study(study: Callable[..., Any], arguments: dict[str, Any]) -> None:
                 raise
             raise InputError(f"Every fit failed. {type(error).__name__}: {error}") from error
         print_result(result, as_json)
-        if out:
-            write_report(result, out, data=data)
+        if page:
+            write_report(result, page, data)
 
 
 def cross_validate(

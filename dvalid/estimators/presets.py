@@ -76,7 +76,7 @@ def named_models(
     data : Dataset, store or (X, y)
     task : {"classes", "regression"}, optional
         By default text is classes, and numbers are what the models are for; failing that, up to 20
-        different whole numbers are classes.
+        different whole numbers are classes, if there are at least twice as many rows.
     scale : bool, optional
         Whether to standardise numeric features. By default for ridge, lasso, logistic and knn.
     client : distributed.Client, optional
@@ -104,8 +104,8 @@ def _task(names: list[str], problem: Problem) -> str:
     if example.ndim > 1 or "regression" in meant:
         return "regression"
     values = problem.data.scan(lambda block: _few(block.y), lambda parts: _few(*parts))
-    is_few = len(values) <= _MOST_CLASSES and all(float(value).is_integer() for value in values)
-    return "classes" if is_few else "regression"
+    is_few = len(values) <= min(_MOST_CLASSES, problem.census.n_rows // 2)
+    return "classes" if is_few and not (values % 1).any() else "regression"
 
 
 def _few(*parts: Any) -> Any:

@@ -117,6 +117,33 @@ def test_out_resumes_until_the_file_changes(in_memory, tmp_path, monkeypatch):
     assert len(log.read_text()) == 10
 
 
+def test_out_spares_a_page_of_the_users_own(tmp_path):
+    (page := tmp_path / "report.html").write_text("mine")
+    assert "did not write it" in run(f"cv {IRIS} --model lda --out .", 2).stderr
+    assert not (tmp_path / "dvalid-checkpoint").exists()
+    dv.cross_validate(LinearDiscriminantAnalysis(), (X, y), checkpoint=".").to_netcdf("saved.nc")
+    assert "did not write it" in run("report .", 2).stderr
+    assert "Name the page" in run("report saved.nc", 2).stderr
+    assert page.read_text() == "mine"
+
+
+def test_out_may_have_any_name(tmp_path):
+    run(f"cv {IRIS} --model lda --metric error --out run.zarr")
+    assert "Verdict" in (tmp_path / "run.zarr/report.html").read_text()
+
+
+def test_a_table_of_categories_alone_gets_its_report(tmp_path):
+    pd.DataFrame({"kind": SPECIES, "y": y == 1}).to_csv("words.csv", index=False)
+    run("cv words.csv --target y --model forest --grid n_estimators=3 --predictions --out run")
+    assert 'id="confusion"' in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_grid_may_hold_dicts():
+    grid = "--grid class_weight={'setosa':1,'virginica':2},balanced"
+    rows = records(f"cv {IRIS} --model ridge {grid} --metric error")
+    assert [0 < row["error"] < 0.3 for row in rows] == [True, True]
+
+
 def test_oob_gives_the_cube_of_the_forest():
     rows = records(f"oob {IRIS} --trees 12 --grid min_samples_leaf=3 --out runs/forest")
     cube = dv.oob_error(dv.ForestClassifier(12, min_samples_leaf=3), (X, y))

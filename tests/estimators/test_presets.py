@@ -76,3 +76,7 @@ def test_the_task_follows_the_target_and_the_models(names, y, task, classifies):
 def test_a_model_that_does_not_suit_is_refused(name, message):
     with pytest.raises(dv.DvalidError, match=message):
         dv.named_models(name, (X, KINDS.astype(str)))
+
+
+def test_a_few_rows_of_prices_are_no_classes():
+    assert not is_classifier(dv.named_models("knn", (X[:18], DAYS[:18]))["knn"])

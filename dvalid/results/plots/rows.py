@@ -14,7 +14,14 @@ from dvalid.block import Block, positions_in
 from dvalid.data.dataset import Dataset, as_dataset
 from dvalid.errors import InputError, one_of
 from dvalid.results.candidates import labels
-from dvalid.results.plots.reading import loaded, one_candidate, row_blocks, table, unscored
+from dvalid.results.plots.reading import (
+    NothingToDrawError,
+    loaded,
+    one_candidate,
+    row_blocks,
+    table,
+    unscored,
+)
 from dvalid.results.plots.sheet import GREY, MOST_SHAPES, Sheet
 
 MOST_POINTS, MOST_MARKED = 5000, 2000
@@ -128,7 +135,9 @@ def _columns(dataset: Dataset, features: Any) -> list[int | None]:
     known, X = dataset.feature_names, dataset.source.read(0).X
     types = X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype] * len(known)
     numeric = [column for column, kind in enumerate(types) if kind.kind in "biuf"]
-    if features is None and numeric:
+    if not numeric:
+        raise NothingToDrawError("The data has no numeric feature to draw. Pass kind='confusion'.")
+    if features is None:
         return [None, *numeric[:2]][-2:]
     asked = features if isinstance(features, list | tuple) and len(features) == 2 else [None]
     columns = [known.index(name) if name in known else name for name in asked]
