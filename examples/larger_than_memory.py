@@ -1,7 +1,7 @@
 """A ridge sweep and a forest on a store that is larger than the memory they are given.
 
 It writes big.zarr to the current folder: 2 GB by default. Pass a number of rows for another size.
-The memory limit is a quarter of the store.
+The memory limit is 500 MB.
 """
 
 import sys
@@ -16,7 +16,7 @@ n_rows = int(sys.argv[1]) if sys.argv[1:] else 5_000_000
 random = da.random.default_rng(0)
 X = random.standard_normal((n_rows, 50), chunks=(n_rows // 100, 50))
 y = X[:, 0] + X[:, 1] * X[:, 2] + random.standard_normal(n_rows, chunks=n_rows // 100)
-data, limit = dv.Dataset(X, y).to_zarr("big.zarr", chunk_rows=n_rows // 500), X.nbytes // 4
+data, limit = dv.Dataset(X, y).to_zarr("big.zarr", chunk_rows=n_rows // 500), "500MB"
 
 print(dv.plan(SVR(), data, memory_limit=limit), end="\n\n")  # Refused, with the ways out.
 

@@ -18,5 +18,5 @@ pls = dv.Search(PLSRegression(scale=False), {"n_components": range(1, 21)}, cv=i
 train, test = dv.train_test_split(meats, order="kennard_stone")
 fitted = dv.fit(pls, train)
 print(fitted.best_params_, dv.summary(dv.score(fitted, test, metrics="rmse")), sep="\n")
-print(dv.summary(dv.cross_validate(pls, meats, cv=outer, metrics="rmse")))
+print(dv.summary(double := dv.cross_validate(pls, meats, cv=outer, metrics="rmse")))
 print(dv.summary(dv.y_randomization(pls, train, n_permutations=30, metrics="r2")))

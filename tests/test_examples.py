@@ -35,9 +35,9 @@ def test_iris_gives_the_books_rates(example):
 
 
 def test_meats_gives_the_double_cross_validated_error(example):
-    _, printed = example("meats_kaneko")
-    assert "2.85 [" in printed or "2.9 [" in printed
-    assert f"{1 / 31:.5f}" in printed
+    variables, printed = example("meats_kaneko")
+    assert variables["double"].score.item() == pytest.approx(2.85422323)
+    assert f"{1 / 31:.6f}" in printed
 
 
 def test_the_oob_error_falls_with_the_trees(example):
@@ -53,7 +53,7 @@ def test_flights_are_split_by_day_and_every_model_beats_chance(example):
     assert "boosting" in Path("flights.html").read_text()
 
 
-def test_a_store_beyond_the_limit_is_streamed(example):
+def test_a_store_that_one_model_cannot_load_is_streamed_by_others(example):
     _, printed = example("larger_than_memory", "200000")
     assert "Refused: Fitting SVR" in printed
     assert " 2.00" in printed  # The noise and the product each add a variance of 1.
