@@ -1,6 +1,6 @@
 """A model that tunes itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,8 @@ class Search(Front):
         What decides; by default `error` or `mse`.
     rule, simpler
         As for `best_params`.
+    pos_label : optional
+        The positive one of two classes, for `metric`. By default the dataset's, or else the last.
     random_state : int, optional
         Seeds `cv=<int>`. By default it is the study's seed, or else 0, as for the models.
 
@@ -44,6 +46,8 @@ class Search(Front):
     best_estimator_ : estimator
     best_index_ : int
         The chosen `candidate` of `result_`.
+    chosen_ : str
+        The choice as JSON, as a study's `chosen` has it.
     result_ : xarray.Dataset
         The sweep. Its best score is optimistic.
 
@@ -65,14 +69,16 @@ class Search(Front):
         metric: Any = None,
         rule: str = "best",
         simpler: tuple[str, str] | None = None,
+        pos_label: Any = None,
         random_state: Any = None,
     ) -> None:
         self.model = model
-        self.grid = grid
-        self.cv = cv
+        self.grid = _lasting(grid)
+        self.cv = _lasting(cv)
         self.metric = metric
         self.rule = rule
         self.simpler = simpler
+        self.pos_label = pos_label
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -98,7 +104,7 @@ class Search(Front):
         seed = definite_seed(seeded.random_state)
         field = Field.of(seeded.model, seeded.grid, seed)
         splitter, rule = as_splitter(seeded.cv, seed), Rule.of(self.rule, self.simpler)
-        return Tuning(field.candidates, field.models, splitter, self.metric, rule)
+        return Tuning(field.candidates, field.models, splitter, self.metric, rule, self.pos_label)
 
     def fit_on(self, problem: Problem) -> Self:
         """Tune and refit on a dataset that is on an engine, for dvalid's routes."""
@@ -110,6 +116,7 @@ class Search(Front):
         best = tuning.choose(ledger)
         self.adopt(fit_whole(clone(tuning.models[best]), problem))
         self.best_index_, self.best_params_ = best, dict(tuning.candidates[best].params)
+        self.chosen_ = tuning.described(best)
         self.result_ = sweep_result(ledger, tuning.candidates, attrs)
         return self
 
@@ -117,3 +124,10 @@ class Search(Front):
     def _template(self) -> Any:
         is_named = isinstance(self.model, Mapping) and self.model
         return next(iter(self.model.values())) if is_named else self.model
+
+
+def _lasting(value: Any) -> Any:
+    """A generator can be neither cloned nor read twice. All else stays the very same object."""
+    if isinstance(value, Mapping) and any(isinstance(own, Iterator) for own in value.values()):
+        return {name: _lasting(own) for name, own in value.items()}
+    return list(value) if isinstance(value, Iterator) else value

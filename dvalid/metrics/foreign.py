@@ -143,7 +143,7 @@ def from_scorer(scorer: Any, name: str | None, target: Target, weighted: bool) -
     return MergeableMetric(
         name,
         Gathered,
-        partial(_finish, partial(_replay, scorer), _ranks(scorer)),
+        partial(_finish, partial(_replay, scorer, needs), _ranks(scorer)),
         greater_is_better=True,
         needs=needs,
         pooled=not _ranks(scorer),
@@ -242,7 +242,9 @@ def _needs(scorer: Any, target: Target) -> tuple[str, ...]:
         return tuple(needs)
 
 
-def _replay(scorer: Any, p: Predictions) -> float:
+def _replay(scorer: Any, needs: tuple[str, ...], p: Predictions) -> float:
+    if p.outputs.keys().isdisjoint(needs):
+        raise ValueError(f"The folds' models differ in giving {' or '.join(needs)}.")
     answers: dict[str, Array | None] = dict(p.outputs)
     if "predict" in answers:
         answers["predict"] = p.target.decode(p.outputs["predict"])

@@ -63,13 +63,14 @@ class Predictions:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Return the rows of several as one."""
+        """Return the rows of several as one. A search's folds may come from unlike models."""
         first = parts[0]
+        shared = [method for method in first.outputs if all(method in p.outputs for p in parts)]
         return cls(
             first.target,
             join([part.rows for part in parts]),
             join([part.observed for part in parts]),
-            {method: join([part.outputs[method] for part in parts]) for method in first.outputs},
+            {method: join([part.outputs[method] for part in parts]) for method in shared},
             join([part.weights for part in parts]),
             join([part.groups for part in parts]),
         )

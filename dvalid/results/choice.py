@@ -11,6 +11,8 @@ from dvalid.arrays import Floats
 from dvalid.errors import InputError, one_of
 from dvalid.results.candidates import params_of
 
+_TIED = 2e-15  # Relative: what a few roundings do.
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -103,11 +105,11 @@ def best_params(
     if not isinstance(result, xr.Dataset) or "candidate" not in result.dims:
         raise InputError("The result has no candidates to choose from. Pass the result of a sweep.")
     result = deciding(result, metric)
-    if (loss := losses(result)).ndim > 1:
+    if result["score"].ndim > 1:
         raise InputError(
             f"The scores have the dimensions {result['score'].dims}. Select one set of candidates."
         )
-    if np.isnan(loss).all():
+    if np.isnan(loss := losses(result)).all():
         raise InputError(
             f"No candidate has a value for {result['metric'].item()!r}. See the result's "
             "`failure`, or pass another metric."
@@ -129,4 +131,17 @@ def deciding(result: xr.Dataset, metric: str | None) -> xr.Dataset:
 
 def losses(result: xr.Dataset) -> Floats:
     """Return the scores of one metric, signed so that lower is better."""
-    return np.atleast_1d(result["score"] * (-1.0 if result["greater_is_better"] else 1.0))
+    return as_losses(np.atleast_1d(result["score"]), bool(result["greater_is_better"]))
+
+
+def as_losses(scores: Floats, greater_is_better: bool) -> Floats:
+    """Return scores signed so that lower is better, and equal where only rounding parts them.
+
+    The same number of errors, spread otherwise over the repeats, has another last digit.
+    """
+    loss = scores.ravel() * (-1.0 if greater_is_better else 1.0)
+    rising = loss[order := np.argsort(loss)]
+    is_new = np.ones(len(loss), bool)
+    is_new[1:] = ~np.isclose(rising[1:], rising[:-1], rtol=_TIED, atol=0)
+    loss[order] = rising[is_new][np.cumsum(is_new) - 1]
+    return loss.reshape(scores.shape)

@@ -97,7 +97,7 @@ def _spread(result: xr.Dataset, best: int) -> tuple[str, Floats, Floats]:
         has_method = str(result.attrs.get("cv")).startswith(("KFold(", "Holdout("))
     if has_method and result.sizes.get("fold", 0) > 1:
         sizes = result["n_train"].to_numpy(), result["n_test"].to_numpy()
-        spread = FoldSpread.of(paired("fold_score"), *sizes)
+        spread = FoldSpread.of(paired("fold_score"), *sizes, result.attrs.get("n_rows", 0))
         return f"{CORRECTED_T}, paired", spread.variance, spread.degrees_of_freedom
     unknown = np.full(result.sizes["candidate"], np.nan)
     return NO_METHOD, unknown, unknown

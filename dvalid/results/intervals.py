@@ -31,8 +31,10 @@ class FoldSpread:
     between: Floats  # The plain variance of the folds' values.
 
     @classmethod
-    def of(cls, values: Floats, n_train: Floats, n_test: Floats) -> Self:
+    def of(cls, values: Floats, n_train: Floats, n_test: Floats, n_rows: int) -> Self:
         """Reduce axis 1, the folds'. Undefined values divide by zero: ignore that."""
+        # The correction is for the rows that folds share, and samples of them share no more.
+        n_train = np.maximum(n_train, n_rows - n_test)
         is_defined = ~np.isnan(values)
         n, values = is_defined.sum(axis=1), np.where(is_defined, values, 0)
         gaps = (values - (values.sum(axis=1) / n)[:, None]) * is_defined
@@ -94,7 +96,7 @@ class Uncertainty:
         name += ", Wilson's interval for rates" * has_classes + ", else a jackknife"
         return name + "; the variance is doubled for leave-one-out" * (self.inflation > 1)
 
-    def variables(self, scores: Floats, folds: tuple[Floats, ...] = ()) -> dict[str, Any]:
+    def variables(self, scores: Floats, folds: tuple[Any, ...] = ()) -> dict[str, Any]:
         """Return the result's variables. `folds` are the arguments of `FoldSpread.of`."""
         dimensions, attrs = ("candidate", "metric"), {"method": self.method}
         with np.errstate(all="ignore"):
@@ -108,7 +110,7 @@ class Uncertainty:
             variables["degrees_of_freedom"] = dimensions, self.paired_degrees
         return variables
 
-    def _bounds(self, scores: Floats, folds: tuple[Floats, ...]) -> tuple[Floats, Floats]:
+    def _bounds(self, scores: Floats, folds: tuple[Any, ...]) -> tuple[Floats, Floats]:
         if self.scoring.sampling is None:
             return np.full_like(scores, np.nan), np.full_like(scores, np.nan)
         traits = _Traits.of(self.scoring)

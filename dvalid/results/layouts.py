@@ -35,7 +35,7 @@ def sweep_result(
         variables["confusion"] = ("candidate", "actual", "predicted"), ledger.confusion
         coords |= _classes(scoring, "actual", "predicted")
     n_train, n_test = np.array([fold.sizes for fold in ledger.folds]).T
-    folds = ledger.fold_scores[:, :, 0], n_train, n_test
+    folds = ledger.fold_scores[:, :, 0], n_train, n_test, attrs["n_rows"]
     variables |= ledger.uncertainty.variables(variables["score"][1], folds)
     variables |= {"n_train": ("fold", n_train), "n_test": ("fold", n_test)}
     variables["fit_time"] = ("candidate", "fold"), ledger.fit_time

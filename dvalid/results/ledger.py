@@ -9,7 +9,7 @@ import numpy as np
 from dvalid.metrics.classes import Confusion
 from dvalid.results.held_out import HeldOut
 from dvalid.results.intervals import Uncertainty
-from dvalid.results.outcome import Outcome, Request
+from dvalid.results.outcome import Outcome, Request, TunedOutcome
 
 
 class Ledger:
@@ -43,6 +43,8 @@ class Ledger:
     def add(self, outcome: Outcome) -> None:
         """Book one outcome."""
         key = outcome.candidate, self._repeats[0 if self._rowwise else outcome.folds.start]
+        if isinstance(outcome, TunedOutcome):
+            self.chosen[outcome.candidate, outcome.folds.start] = outcome.chosen
         if outcome.predictions:
             for predictions in outcome.predictions if self.held_out else ():
                 self.held_out.add(*key, predictions)  # type: ignore[union-attr]

@@ -121,6 +121,13 @@ class Outcome:
         )
 
 
+@dataclass(frozen=True)
+class TunedOutcome(Outcome):
+    """One fold of a search that was fitted whole."""
+
+    chosen: str = ""
+
+
 def _text(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 

@@ -13,6 +13,7 @@ from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Route
 from dvalid.routes.refit import route as refit
 from dvalid.routes.search import route as search
+from dvalid.routes.search.positive import told
 from dvalid.routes.stream import route as stream
 from dvalid.routes.stream.logistic import route as logistic
 
@@ -55,6 +56,7 @@ def choose(models: Sequence[Any], problem: Problem, request: Request | None) -> 
 
 def fit_whole(model: Any, problem: Problem) -> Any:
     """Return a model fitted on all labelled rows."""
+    (model,) = told([model], problem.target)
     (leg,) = choose([model], problem, None)
     fitted = leg.route.fit(problem, model)
     return refit.fit(problem, model) if fitted is None else fitted

@@ -16,6 +16,11 @@ from dvalid.routes.models import Picked
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit import route as refit
+from dvalid.routes.search.positive import told
+
+_WAVE = 32  # Sweeps whose folds are held at a time, unless there are more threads.
+_WAVE_BYTES = 2**28
+_FOLD_BYTES = 16  # For each unit, in each repeat of a split that lists its rows or groups.
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Journey:
     models: Sequence[Any]
     request: Request
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "models", told(self.models, self.request.scoring.target))
+
     @cached_property
     def legs(self) -> list[Leg]:
         """The routes that they take."""
@@ -34,6 +42,15 @@ class Journey:
     def costs(self) -> list[Cost]:
         """Return what each leg would spend."""
         return [leg.route.cost(self.problem, leg.models, self.request) for leg in self.legs]
+
+
+def wave_size(problem: Problem, is_foreign: bool, n_repeats: int) -> int:
+    """Return how many journeys may be held at a time, if each cuts folds of its own."""
+    size = max(_WAVE, problem.engine.threads)
+    if not is_foreign and problem.census.group_sizes is None:
+        return size
+    room = min(_WAVE_BYTES, problem.engine.budget.room // 8)
+    return max(1, min(size, room // (_FOLD_BYTES * problem.n_units * n_repeats)))
 
 
 def travel(

@@ -52,6 +52,11 @@ class Split:
         return self.leaves_one_out or all(fold.order is None for fold in self.folds)
 
     @property
+    def trains_on_all_but_one(self) -> bool:
+        """Whether it is row-wise leave-one-out on all the other rows, and not a sample of them."""
+        return self.rowwise and isinstance(self.folds, EveryPart)
+
+    @property
     def has_copies(self) -> bool:
         """Whether the folds are bootstrap samples, in which a row's copies form a group."""
         return has_copies(self.folds[0])

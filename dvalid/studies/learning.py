@@ -116,7 +116,8 @@ def _sampled(problem: Problem, split: Split, sizes: Sequence[float]) -> dict[int
         counts = [size if isinstance(size, int) else share_of(size, own.n) for own in units]
         folds = list(map(SampledFold.of, split.folds, units, counts, keys))
         digest = fingerprint(split.fingerprint, counts, problem.seed)
-        splits[min(counts)] = Split(folds, digest, has_interval=split.has_interval)
+        is_whole = counts == [own.n for own in units]
+        splits[min(counts)] = split if is_whole else replace(split, folds=folds, fingerprint=digest)
     return splits
 
 
@@ -127,6 +128,9 @@ def _units(training: Problem) -> Units:
 def _stacked(results: list[xr.Dataset], sizes: list[int]) -> xr.Dataset:
     """Join the sweeps. Of the coordinates, only the route can depend on the size."""
     along = xr.DataArray(sizes, dims="train_size", name="train_size")
+    if searched := [result["chosen"] for result in results if "chosen" in result]:
+        blank = xr.full_like(searched[0], "").variable  # For a size that has not yet begun.
+        results = [own if "chosen" in own else own.assign(chosen=blank) for own in results]
     varying = [name for name in results[0].data_vars if name != "n_test"]
     curve = xr.concat(results, along, varying, "different", "equals", join="exact")
     bound = max(result.attrs["ranking_error_bound"] for result in results)

@@ -12,10 +12,11 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -115,6 +116,8 @@ def test_shuffled_training_rows_are_searched_in_their_own_order():
     result = dv.cross_validate(dv.Search(Ridge(), ALPHAS), (X, NUMBERS), cv=outer)
     scores = model_selection.cross_val_score(dv.Search(Ridge(), ALPHAS), X, NUMBERS, cv=outer)
     assert_allclose(result.score.sel(metric="r2"), scores[0])
+    ((train, _),) = outer.split(X)
+    assert json.loads(result.chosen.item()) == by_hand(Ridge(), ALPHAS, NUMBERS, train, dv.KFold())
 
 
 @pytest.mark.parametrize("route", ["refit", "moments", "bagging"])
@@ -177,12 +180,51 @@ def test_named_models_compete_within_each_fold():
     assert_allclose(*result.score)
 
 
+def test_a_scorer_pools_folds_that_chose_models_with_other_methods():
+    data = X[:, :2], NUMBERS > np.median(NUMBERS)
+    search = dv.Search({"bayes": GaussianNB(), "machine": SVC()}, None, cv=2)
+    result = dv.cross_validate(search, data, metrics="f1_macro", predictions=True)
+    assert len(set(result.chosen.to_numpy())) == 2
+    made = model_selection.cross_val_predict(search, *data, cv=dv.KFold())
+    assert_allclose(result.score, metrics.f1_score(data[1], made, average="macro"))
+    either = metrics.make_scorer(
+        lambda y, scores: scores.mean(), response_method=("predict_proba", "decision_function")
+    )
+    with pytest.raises(dv.DvalidError, match="models differ"):
+        dv.cross_validate(search, data, metrics={"mean": either})
+
+
 @pytest.mark.parametrize("positive", [0, 1])
 def test_the_inner_metric_knows_the_positive_class(positive):
     search = dv.Search(DummyClassifier(strategy="constant"), {"constant": [0, 1]}, metric="recall")
     data = dv.Dataset(X, CLASSES % 2, pos_label=positive)
     assert dv.cross_validate(search, data).score.sel(metric="recall") == 1
     assert dv.fit(search, data).best_params_ == {"constant": positive}
+    shuffled = model_selection.StratifiedShuffleSplit(2, random_state=0)
+    piped = make_pipeline(StandardScaler(), search)
+    for model, cv in [(search, shuffled), (piped, 2), (dv.Subsample(search, 20), 2)]:
+        assert dv.cross_validate(model, data, cv=cv).score.sel(metric="recall") == 1
+    assert dv.fit(piped, data)[-1].best_params_ == {"constant": positive}
+    assert search.pos_label is None
+    own = clone(search).set_params(pos_label=1 - positive)
+    assert own.fit(X, CLASSES % 2).best_params_ == {"constant": 1 - positive}
+    assert dv.cross_validate(own, data).score.sel(metric="recall") == 0
+
+
+def test_a_grid_and_folds_may_be_generators():
+    expected = by_hand(Ridge(), ALPHAS, NUMBERS, np.arange(60), dv.KFold(3))
+    grid, folds = ({"alpha": alpha} for alpha in ALPHAS["alpha"]), dv.KFold(3).split(X)
+    search = dv.Search({"ridge": Ridge()}, {"ridge": grid}, cv=folds)
+    assert [dv.fit(search, (X, NUMBERS)).best_params_ for _ in range(2)] == [expected] * 2
+
+
+def test_a_fold_too_small_for_the_inner_folds_fails_alone():
+    search = dv.Search(Ridge(), ALPHAS, cv=12)
+    result = dv.sweep({"search": search, "ridge": Ridge()}, (X, NUMBERS), cv=dv.RollingOrigin())
+    assert "cannot be cut from 10 rows" in result.failure[0, 0].item()
+    assert np.count_nonzero(result.failure != "") == 1
+    curve = dv.learning_curve(search, (X, NUMBERS), sizes=[11, 12], metrics="mse")
+    assert curve.score.isnull().to_numpy().tolist() == [[True], [False]]
 
 
 def test_a_search_within_a_pipeline_gets_the_groups():

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
 
 import dvalid as dv
 from tests.routes.refit.plain import NUMBERS, X
@@ -60,3 +63,21 @@ def test_a_narrowed_result_has_a_summary(result):
 def test_an_impossible_choice_is_refused(result, narrow, options, message):
     with pytest.raises(dv.DvalidError, match=message):
         dv.best_params(result.isel(narrow), **options)
+
+
+def test_equal_errors_tie_however_the_repeats_round():
+    def missing(*rows):
+        """Return a model that is wrong on just these rows, whose one feature is their number."""
+        wrong = np.isin(np.arange(30), rows)
+        return FrozenEstimator(KNeighborsClassifier(1).fit(numbers, y ^ wrong))
+
+    numbers, y = np.arange(30)[:, None], np.arange(30) % 2
+    # Row 0 is in both tests, so they are two repeats: (0.1 + 0.2) / 2 against (0.3 + 0) / 2.
+    cv = [(range(20, 30), range(10)), (range(20, 30), [0, *range(10, 19)])]
+    grid = {"model": [missing(1, 10, 11), missing(1, 2, 3)]}
+    model = Pipeline([("model", KNeighborsClassifier())])
+    result = dv.sweep(model, (numbers, y), grid=grid, cv=cv, metrics="error")
+    assert 0 < result.score[0] - result.score[1] < 1e-16
+    assert dv.best_params(result)["model"] is grid["model"][0]
+    assert dv.summary(result).index[0] == dv.compare(result).attrs["best"] == 0
+    assert dv.Search(model, grid, cv=cv).fit(numbers, y).best_index_ == 0

@@ -4,6 +4,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
@@ -90,6 +91,38 @@ def test_the_whole_share_is_plain_cross_validation(cv, groups):
     curve = dv.learning_curve(Ridge(), data, sizes=[0.5, 1.0], cv=cv)
     assert_allclose(curve.score[1], dv.cross_validate(Ridge(), data, cv=cv).score)
     assert (curve.n_train[0] < curve.n_train[1]).all()
+
+
+@pytest.mark.parametrize("train_score", [False, True])
+@pytest.mark.parametrize("route", ["refit", "moments", "neighbors", "bagging", "subsample"])
+def test_leaving_rows_out_has_no_folds_and_trains_on_the_samples(route, train_score):
+    model, cv = ROUTES[route][0], dv.LeaveOneOut()
+    rows, y = X[:14], (CLASSES if is_classifier(model) else NUMBERS)[:14]
+    curve = dv.learning_curve(model, (rows, y), sizes=[7, 1.0], cv=cv, train_score=train_score)
+    whole = dv.cross_validate(model, (rows, y), cv=cv, train_score=train_score)
+    assert "fold" not in curve.dims
+    assert set(curve) == set(whole)
+    assert_allclose(curve.ci_high[1], whole.ci_high)
+    assert curve.n_train.to_numpy().tolist() == [7, 13]
+    # Folds that each list one test row draw the same samples, and keep each fold's failure.
+    (drawn,) = samples(y, [7], cv=list(cv.split(y)))
+    losses = np.zeros((14, 2))
+    for test, train in enumerate(drawn):
+        made = clone(model).fit(rows[train], y[train]).predict(rows)
+        loss = made != y if is_classifier(model) else (made - y) ** 2
+        losses[test] = loss[test], loss[train].mean()
+    for name, expected in zip(["score", "train_score"][: 1 + train_score], losses.T, strict=False):
+        assert_allclose(curve[name][0, 0], expected.mean(), rtol=1e-6)
+
+
+def test_a_small_sample_of_many_rows_keeps_a_useful_interval():
+    models = {"weak": Ridge(), "strong": Ridge(30)}
+    curve = dv.learning_curve(models, (X, NUMBERS), sizes=[6], metrics="r2").isel(train_size=0)
+    folds = curve.fold_score.to_numpy()[..., 0]
+    factor = stats.t.ppf(0.975, 4) * np.sqrt(1 / 5 + 12 / 48)
+    assert_allclose((curve.score - curve.ci_low)[:, 0], factor * folds.std(axis=1, ddof=1))
+    table = dv.compare(curve)
+    assert_allclose((table.ci_high - table.difference).max(), factor * np.diff(folds.T).std(ddof=1))
 
 
 def test_a_size_that_is_too_small_fails_alone_and_the_curve_survives_a_file(tmp_path, cluster):

@@ -41,7 +41,7 @@ class Schedule:
         fixed, cell = _footprint(problem, solver, request)
         own, n_cells = [], 2
         most = max(2, (budget.room - fixed) // cell)
-        if request and not (request.split.rowwise and not request.train_score):
+        if request and not (request.split.trains_on_all_but_one and not request.train_score):
             own = waves(request.split.folds, range(len(request.split.folds)), most)
             n_cells = max(sum(len(division.folds) + 1 for division in wave) for wave in own)
         # Where not all threads have room, fewer work, rather than read the data more often.

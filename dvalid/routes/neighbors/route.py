@@ -164,9 +164,8 @@ def _outcomes(
     errors: dict[int, BaseException] = {}
     for task, part in zip(tasks, found, strict=True):
         if part.error is not None:
-            errors = (
-                dict.fromkeys(booked if len(task.folds) > 1 else task.folds, part.error) | errors
-            )
+            is_shared = len(task.folds) > 1 or request.split.rowwise
+            errors = dict.fromkeys(booked if is_shared else task.folds, part.error) | errors
         for key, own in part.states.items():
             states[*key, task.side] = merge([states[*key, task.side], own])
     for voter, number in enumerate(numbers):

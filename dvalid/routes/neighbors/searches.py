@@ -149,7 +149,10 @@ def runs(request: Request, repeat: range) -> list[tuple[range, int]]:
     # A user's metric may not count a weight as so many rows.
     built_in = {metric.state for metric in BUILT_IN.values()}
     weighs = all(metric.state in built_in for metric in request.scoring.metrics)
-    shared = _tests_every_part(request.split, repeat), request.split.rowwise and weighs
+    shared = (
+        _tests_every_part(request.split, repeat),
+        request.split.trains_on_all_but_one and weighs,
+    )
     return [
         (folds, side)
         for side in range(request.n_sides)

@@ -12,6 +12,7 @@ from dvalid.engine.base import Job
 from dvalid.engine.start import start_here
 from dvalid.results.randomization import Verdict
 from dvalid.routes.choice import choose
+from dvalid.routes.journeys import wave_size
 from dvalid.routes.moments.factors import Doubt
 from dvalid.routes.permuted.procedure import Procedure
 from dvalid.routes.permuted.together import together, tuning_of
@@ -20,9 +21,6 @@ from dvalid.routes.refit import route as refit
 from dvalid.splits.splitters import Splitter
 
 _MOST_COLUMNS = 256  # Targets in one pass. By then its arithmetic outweighs the read.
-_WAVE = 32  # Sweeps whose folds are held at a time, unless there are more threads.
-_WAVE_BYTES = 2**28
-_FOLD_BYTES = 16  # For each unit, in each repeat of a split that lists its rows or groups.
 _MOST_IN_A_JOB = 4
 
 
@@ -59,14 +57,10 @@ class Series:
 
     def _in_waves(self, numbers: Sequence[int]) -> None:
         """Let the routes spread each permutation's work over the workers."""
-        problem, size = self.problem, max(_WAVE, self.problem.engine.threads)
-        is_listed = not isinstance(self.procedure.splitter, Splitter | None)
-        if is_listed or problem.census.group_sizes is not None:
-            n_repeats = self.procedure.request.split.folds[-1].repeat + 1
-            room = min(_WAVE_BYTES, problem.engine.budget.room // 8)
-            size = max(1, min(size, room // (_FOLD_BYTES * problem.n_units * n_repeats)))
-        for some in _evenly(numbers, size):
-            self._deliver(some, self.procedure.verdicts(problem, some))
+        is_foreign = not isinstance(self.procedure.splitter, Splitter | None)
+        n_repeats = self.procedure.request.split.folds[-1].repeat + 1
+        for some in _evenly(numbers, wave_size(self.problem, is_foreign, n_repeats)):
+            self._deliver(some, self.procedure.verdicts(self.problem, some))
 
     def _memory_in_a_job(self, n_permutations: int) -> int | None:
         """What a whole permutation takes, if it is too small to be worth spreading."""

@@ -1,12 +1,12 @@
 """Permutations that share their folds, and so their passes over the features."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dvalid.arrays import Ints
+from dvalid.results.choice import as_losses
 from dvalid.results.outcome import Request
 from dvalid.results.randomization import Verdict
 from dvalid.routes.moments.factors import Doubt
@@ -44,15 +44,12 @@ def together(procedure: Procedure, problem: Problem, numbers: Sequence[int]) -> 
 def _choices(problem: Problem, outer: Request, fold: int, tuning: Tuning, sets: Sets) -> Ints:
     """The candidate that each permutation chooses within an outer fold's training rows."""
     inner = inner_journey(problem, outer, fold, tuning)
-    scoring = inner.request.scoring
-    metric = scoring.metrics[0]
-    scoring = replace(scoring, metrics=(metric,), kinds=(metric.state,), sampling=None)
-    request = replace(inner.request, scoring=scoring)
+    request, (metric,) = inner.request, inner.request.scoring.metrics
     if not serves(inner.problem, tuning.models, request):
         raise Doubt
     scores = Sweep(inner.problem, tuning.models, request, bool(tuning.rule.simpler)).run(sets)
     by_repeat = scores.pooled[..., 0, 0]
-    losses = by_repeat.mean(axis=2) * (-1.0 if metric.greater_is_better else 1.0)
+    losses = np.array([as_losses(own, metric.greater_is_better) for own in by_repeat.mean(axis=2)])
     if np.isnan(losses).all(axis=1).any():
         raise Doubt  # The search route words the failure.
     pairs, n_repeats = zip(losses, scores.by_fold[..., 0], strict=True), by_repeat.shape[2]

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from dvalid.errors import InputError
+from dvalid.metrics.scoring import Scoring
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
-from dvalid.routes.journeys import Journey, book, travel
+from dvalid.routes.journeys import Journey, book, travel, wave_size
 from dvalid.routes.keeping.remainder import unbooked
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.search.relay import Relay, one_fold
 from dvalid.routes.search.tuning import Tuning
-
-_WAVE = 32  # Inner sweeps whose ledgers are held at a time, unless there are more threads.
+from dvalid.splits.splitters import Splitter
 
 
 def cost(problem: Problem, tunings: Sequence[Tuning], request: Request) -> Cost:
@@ -25,30 +26,45 @@ def cost(problem: Problem, tunings: Sequence[Tuning], request: Request) -> Cost:
     sizes = [0] if split.rowwise else [fold.sizes[0] for fold in split.folds]
     fold = int(np.argmax(sizes))
     for tuning in tunings:
-        inner = inner_journey(problem, request, fold, tuning).costs()
+        try:
+            journey = inner_journey(problem, request, fold, tuning)
+        except InputError:
+            tuning.request(problem)  # If all the rows will do, a fold has too few: `run` books it.
+            continue
+        inner = journey.costs()
         # Any candidate may be chosen, so each must fit; but only one will be fitted.
         any_one = Journey(problem, tuning.models, one_fold(request, fold)).costs()
         one = Journey(problem, [tuning.models[0]], one_fold(request, fold)).costs()
         tasks += len(split.folds) * sum(own.tasks for own in inner + one)
         passes += len(split.folds) * sum(own.passes for own in inner + one)
         costs += inner + any_one
-    memory, scratch = max(own.memory for own in costs), max(own.scratch for own in costs)
+    memory = max((own.memory for own in costs), default=0)
+    scratch = max((own.scratch for own in costs), default=0)
     refusal = next((own.refusal for own in costs if own.refusal), None)
     return Cost(tasks, passes, memory, scratch, refusal)
 
 
 def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
     """Book each numbered search on each outer fold."""
-    engine, folds = problem.engine, range(len(ledger.request.split.folds))
+    folds = range(len(ledger.request.split.folds))
     places = ((n, fold) for n in tunings for _, run in unbooked(ledger, [n], folds) for fold in run)
-    size = max(_WAVE, engine.threads)
+    size = min(
+        wave_size(problem, not isinstance(cv, Splitter), getattr(cv, "repeats", 1))
+        for cv in (tuning.splitter for tuning in tunings.values())
+    )
     while wave := list(islice(places, size)):
-        sweeps = travel(
-            [inner_journey(problem, ledger.request, fold, tunings[n]) for n, fold in wave]
-        )
+        journeys = {}
+        for number, fold in wave:
+            try:
+                journeys[number, fold] = inner_journey(
+                    problem, ledger.request, fold, tunings[number]
+                )
+            except InputError as error:  # As when the fold has fewer rows than there are folds.
+                _fail(ledger, number, fold, 0.0, error)
+        sweeps = travel(list(journeys.values())) if journeys else []
         chosen = [
             test
-            for (number, fold), inner in zip(wave, sweeps, strict=True)
+            for (number, fold), inner in zip(journeys, sweeps, strict=True)
             if (test := _choose(tunings[number], inner, ledger, number, fold))
         ]
         if chosen:
@@ -59,9 +75,11 @@ def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
 def inner_journey(problem: Problem, request: Request, fold: int, tuning: Tuning) -> Journey:
     """Return a search's sweep on the training rows of an outer fold."""
     training = problem.within(request.split.side(fold, 0))
-    if training.target.n_classes == problem.target.n_classes:
-        training = replace(training, target=problem.target)  # It knows the positive class.
-    return Journey(training, tuning.models, tuning.request(training))
+    request = tuning.request(training)
+    # Only the choice is kept, which needs neither intervals nor the other metrics.
+    deciding, target = request.scoring.metrics[:1], request.scoring.target
+    scoring = Scoring.of(deciding, target, training.weighted, confusion=True)
+    return Journey(training, tuning.models, replace(request, scoring=scoring))
 
 
 def _choose(
@@ -72,8 +90,12 @@ def _choose(
     try:
         best = tuning.choose(inner)
     except Exception as error:
-        outer.chosen[number, fold] = ""
-        outer.add(Outcome.failed(outer.request, number, fold, seconds, error))
+        _fail(outer, number, fold, seconds, error)
         return None
     outer.chosen[number, fold] = tuning.described(best)
     return tuning.models[best], Relay(outer, number, fold, seconds)
+
+
+def _fail(outer: Ledger, number: int, fold: int, seconds: float, error: Exception) -> None:
+    outer.chosen[number, fold] = ""
+    outer.add(Outcome.failed(outer.request, number, fold, seconds, error))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from dvalid.errors import InputError
 from dvalid.results.candidates import Candidate, coordinates
-from dvalid.results.choice import Rule
+from dvalid.results.choice import Rule, as_losses
 from dvalid.results.ledger import Ledger
-from dvalid.results.outcome import Request
+from dvalid.results.outcome import Outcome, Request, TunedOutcome
 from dvalid.routes.problem import Problem
 from dvalid.routes.schemes import request_for
 
@@ -26,6 +26,7 @@ class Tuning:
     splitter: Any
     metric: Any
     rule: Rule
+    pos_label: Any
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -35,6 +36,8 @@ class Tuning:
 
     def request(self, problem: Problem) -> Request:
         """Return the inner sweep's request, with folds cut from the problem's rows alone."""
+        if self.pos_label is not None and problem.target.n_classes > 1:
+            problem = replace(problem, target=problem.census.target(self.pos_label))
         request = request_for(problem, self.splitter, self.metric)
         if self.metric is not None and len(request.scoring.metrics) > 1:
             raise InputError(f"metric={self.metric!r} is several. Pass the one that is to decide.")
@@ -45,7 +48,7 @@ class Tuning:
         """Return the number of the candidate that an inner sweep favours."""
         ledger.raise_if_all_failed()
         metric, by_repeat = ledger.request.scoring.metrics[0], ledger.repeat_scores[:, :, 0, 0]
-        loss = by_repeat.mean(axis=1) * (-1.0 if metric.greater_is_better else 1.0)
+        loss = as_losses(by_repeat.mean(axis=1), metric.greater_is_better)
         if np.isnan(loss).all():
             failure = next(filter(None, ledger.failure.flat), "")
             raise InputError(
@@ -66,8 +69,17 @@ class Tuning:
 class Tuner(Protocol):
     """An estimator that chooses its own parameters."""
 
+    pos_label: Any
+
     def tuning(self) -> Tuning:
         """Return how."""
 
     def fit_on(self, problem: Problem) -> Self:
         """Tune and refit on all of a problem's rows."""
+
+
+def with_choice(outcome: Outcome, fitted: Any, request: Request) -> Outcome:
+    """Add what a search chose, if it was refitted only because its training rows are shuffled."""
+    if request.split.in_row_order or not isinstance(fitted, Tuner):
+        return outcome
+    return TunedOutcome(**vars(outcome), chosen=getattr(fitted, "chosen_", ""))
