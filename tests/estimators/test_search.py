@@ -21,6 +21,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dvalid as dv
+from dvalid.routes import journeys
+from dvalid.routes.search import nested
 from tests.routes.refit.plain import CLASSES, GROUPS, NUMBERS, WEIGHTS, Probe, X
 
 RESAMPLING = dict.fromkeys(
@@ -181,7 +183,7 @@ def test_named_models_compete_within_each_fold():
 
 
 def test_a_scorer_pools_folds_that_chose_models_with_other_methods():
-    data = X[:, :2], NUMBERS > np.median(NUMBERS)
+    data = X[:, :2], np.median(NUMBERS) < NUMBERS
     search = dv.Search({"bayes": GaussianNB(), "machine": SVC()}, None, cv=2)
     result = dv.cross_validate(search, data, metrics="f1_macro", predictions=True)
     assert len(set(result.chosen.to_numpy())) == 2
@@ -209,6 +211,18 @@ def test_the_inner_metric_knows_the_positive_class(positive):
     own = clone(search).set_params(pos_label=1 - positive)
     assert own.fit(X, CLASSES % 2).best_params_ == {"constant": 1 - positive}
     assert dv.cross_validate(own, data).score.sel(metric="recall") == 0
+
+
+def test_the_lists_of_groups_that_are_held_at_a_time_follow_the_budget(monkeypatch):
+    def counted(wave):
+        held.append(len(wave))
+        return journeys.travel(wave)
+
+    held = []
+    monkeypatch.setattr(nested, "travel", counted)
+    monkeypatch.setattr(journeys, "_WAVE_BYTES", 2 * 16 * len(set(GROUPS)))
+    dv.cross_validate(dv.Search(Ridge(), ALPHAS), dv.Dataset(X, NUMBERS, groups=GROUPS))
+    assert held == [2, 2, 1]
 
 
 def test_a_grid_and_folds_may_be_generators():

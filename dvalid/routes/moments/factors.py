@@ -48,4 +48,4 @@ def divided(root: Floats, values: Floats, transposed: bool) -> Floats:
 
 def tremor(root: Floats, sizes: Floats) -> Floats:
     """Return a few times the rounding error of a factor whose columns have the given lengths."""
-    return noise(*root.shape) * (sizes * (2 * EPSILON / len(root) ** 0.5))
+    return np.asarray(noise(*root.shape) * (sizes * (2 * EPSILON / len(root) ** 0.5)))

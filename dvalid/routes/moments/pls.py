@@ -77,9 +77,9 @@ class _Path:
             sets, own = slice(i, i + _SETS_AT_ONCE), slice(i * t, (i + _SETS_AT_ONCE) * t)
             outputs = rotations[sets], loadings[own], shares[sets], counts[sets]
             find_components(X, Y[own], sizes, *limits, *outputs)
-        loadings = (loadings * scale[p:, None]).reshape(m, -1, n)
+        by_set = (loadings * scale[p:, None]).reshape(m, -1, n)
         is_sound = shares > (1e-12 if sample.is_precise else 1e-6)
-        return cls(rotations, loadings, back, _leading(is_sound), _leading(counts < limits[0]))
+        return cls(rotations, by_set, back, _leading(is_sound), _leading(counts < limits[0]))
 
     @property
     def n_components(self) -> int:
@@ -104,5 +104,5 @@ def _narrowed(X: Floats, scale: Floats, shaken: bool) -> tuple[Floats, Floats, A
 
 def _leading(flags: Bools) -> int:
     """How many components come before the first that some set does not flag."""
-    everywhere = flags.all(axis=0)
+    everywhere = np.asarray(flags.all(axis=0))
     return len(everywhere) if everywhere.all() else int(everywhere.argmin())

@@ -68,6 +68,7 @@ class Shuffle:
                 f"Every row has the target {problem.census.example.tolist()[0]!r}, so no "
                 "permutation can change y. Pass a target that varies."
             )
+        slots: Ints
         if groups is None:
             slots, starts, moves = np.arange(len(rows)), [0, len(values)], "rows"
         else:

@@ -36,7 +36,7 @@ def add_errors(
     for fold in range(n_folds):
         first, last = 0, len(X)
         if not trains:
-            first, last = np.searchsorted(cells, fold), np.searchsorted(cells, fold + 1)
+            first, last = int(np.searchsorted(cells, fold)), int(np.searchsorted(cells, fold + 1))
         for start in range(first, last, step):
             stop = min(start + step, last)
             np.dot(X[start:stop], coefs[fold], buffer[: stop - start])

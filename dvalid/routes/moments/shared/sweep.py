@@ -120,6 +120,7 @@ def _lines(division: Division, fits: dict[int, Fits], n_models: int, picks: Ints
         own: Any = fits[fold]
         gap = origin - own.origin
         for number, rule in own.rules.items():
+            columns: Any
             row, columns = number, np.s_[:]
             if picks is not None:
                 row, columns = 0, np.repeat(picks[:, fold] == number, n_columns // len(picks))
