@@ -1,5 +1,6 @@
 """Open what a command is given as data: a store, or table files."""
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ import click
 import dvalid as dv
 from dvalid.block import Block
 from dvalid.data.ingest import is_table
+from dvalid.data.stores import shown
 from dvalid.errors import InputError
 from dvalid.fingerprint import fingerprint
 
@@ -34,7 +36,7 @@ def opened(
     sources: Sequence[str], options: dict[str, Any], out: str | None, client: Any
 ) -> Iterator[dv.Dataset]:
     """Yield a dataset whose fingerprint is the same in the next run, so that `out` can resume."""
-    if len(sources) == 1 and not is_table(sources[0]):
+    if len(sources) == 1 and not (is_table(sources[0]) or os.path.isfile(sources[0])):  # noqa: PTH113
         yield _open_store(sources[0], _given(options), client)
         return
     if options.pop("missing_chunks"):
@@ -64,8 +66,8 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 def _open_store(store: str, options: dict[str, Any], client: Any) -> dv.Dataset:
     if others := [f"--{name.replace('_', '-')}" for name in options if name not in _OF_STORES]:
         raise InputError(
-            f"{store!r} is taken for a zarr store, and {others[0]} is for a file that ends in "
-            ".csv, .tsv, .parquet or .xlsx. Leave it out, or rename the file."
+            f"{shown(store)!r} is taken for a zarr store, and {others[0]} is for a file that ends "
+            "in .csv, .tsv, .parquet or .xlsx. Leave it out, or check the path."
         )
     data = dv.open_dataset(store, client=client, **options)
     if "pos_label" in options:

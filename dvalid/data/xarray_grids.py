@@ -22,6 +22,7 @@ def is_gridded(X: Any) -> bool:
 def flatten(given: dict[str, Any]) -> tuple[dict[str, Any], Axes]:
     """Return X, y, the groups and the weights as plain arrays of rows, and the grid."""
     X = given["X"]
+    names: list[Any] | None
     if isinstance(X, xr.Dataset):
         sizes, full = Grid.span([variable.sizes for variable in X.values()])
         for name, variable in X.items():
@@ -107,7 +108,8 @@ def _rows(values: xr.DataArray, sizes: Sizes, *last: Any) -> Any:
     is_repeated = not set(sizes) <= set(variable.dims)
     if variable.chunks is None and is_repeated and np.prod(list(sizes.values())) > 2**20:
         variable = variable.chunk()  # Repeated here and now, a coordinate could exceed the memory.
-    cells = variable.set_dims({**sizes, **{name: variable.sizes[name] for name in last}}).data
+    shape = {**sizes, **{name: variable.sizes[name] for name in last}}
+    cells = variable.set_dims(shape).data  # type: ignore[no-untyped-call]
     if hasattr(cells, "rechunk"):
         cells = cells.rechunk(_slabs(cells.shape, len(sizes)))
     return cells.reshape(-1, *cells.shape[len(sizes) :])

@@ -138,6 +138,11 @@ def test_a_table_of_categories_alone_gets_its_report(tmp_path):
     assert 'id="confusion"' in (tmp_path / "run/report.html").read_text()
 
 
+def test_a_file_of_any_name_is_a_table():
+    pd.read_csv("iris.csv").to_csv("iris.zip", index=False)
+    assert records("cv iris.zip --target species --model lda") == records(f"cv {IRIS} --model lda")
+
+
 def test_a_grid_may_hold_dicts():
     grid = "--grid class_weight={'setosa':1,'virginica':2},balanced"
     rows = records(f"cv {IRIS} --model ridge {grid} --metric error")

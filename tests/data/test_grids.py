@@ -133,7 +133,8 @@ def test_opening_reads_no_variable(sea, watched):
     assert {key.split("/")[0] for key in store.reads} <= set(sea.coords)
 
 
-def test_a_grid_far_beyond_memory():
+def test_a_grid_far_beyond_memory(monkeypatch):
+    monkeypatch.undo()  # The bounds of small blocks would themselves take gigabytes.
     heat = xr.DataArray(da.ones((4000, 1000, 1000), chunks=(10, -1, -1)), dims=GRID)
     depth = xr.DataArray(np.arange(1e6).reshape(1000, 1000), dims=GRID[1:])
     sea = xr.Dataset({"heat": heat, "depth": depth}, {"time": np.arange(4000)})

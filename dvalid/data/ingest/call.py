@@ -178,6 +178,8 @@ def _read(files: list[File], options: Options, folder: Path) -> tuple[Values, Re
     }
     features = [i for i in roles.features if i not in left_out]
     reasons = {roles.names[i]: left_out[i] for i in sorted(left_out)} | survey.strays
+    partitions = (name for file in files for name in file.partitions if name not in roles.names)
+    reasons |= dict.fromkeys(partitions, "it is only in the folders' names")
     kinds = {i: judge(survey, i, n_rows) for i in roles.used if i not in left_out}
     if not features:
         raise InputError(

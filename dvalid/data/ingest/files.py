@@ -84,6 +84,11 @@ class File:
             raise InputError(f"{self.name} cannot be read. Save it as CSV, Parquet or xlsx.")
         return _FORMATS.get(suffix, "text")
 
+    @property
+    def partitions(self) -> list[str]:
+        """The columns that a partitioned table keeps in its folders' names, as in year=2024/."""
+        return re.findall(r"(?<=/)([^/=]+)=[^/]*(?=/)", self.name)
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Yield the unpacked bytes."""

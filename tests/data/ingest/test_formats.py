@@ -127,3 +127,10 @@ def test_files_are_matched_by_name_and_taken_in_natural_order(tmp_path):
 def test_is_table():
     assert all(map(is_table, ["a.CSV", "s3://b/*.tsv.gz", "a.parquet", "a.xlsx"]))
     assert not any(map(is_table, ["a.zarr", "a.zarr.zip", "csv"]))
+
+
+def test_a_column_in_the_folders_names_is_reported_as_left_out(tmp_path):
+    table = pd.DataFrame({"site": ["a", "b"], "x": [0.5, 1.5], "y": [0, 1]})
+    table.to_parquet(tmp_path / "parts", partition_cols="site", index=False)
+    data = dv.ingest(tmp_path / "parts/*/*.parquet", tmp_path / "store", target="y")
+    assert data.report.left_out == {"site": "it is only in the folders' names"}
