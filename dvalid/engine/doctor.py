@@ -75,7 +75,7 @@ def _here(needs: Needs, store: bytes) -> list[Finding]:
 
 def _on_cluster(client: Any, workers: list[str], needs: Needs, store: bytes) -> list[Finding]:
     findings = preflight.on_scheduler(client, {"dask": True, "distributed": True, "dvalid": False})
-    findings += preflight.on_workers(client, workers, needs, store)
+    findings += preflight.on_workers(client, workers, preflight.with_sources(needs), store)
     if not workers:
         remedy = "Start one, and check again. A study would wait for it."
         findings.append(Finding("workers", "the scheduler", "warning", "It has no worker.", remedy))

@@ -1,7 +1,4 @@
-"""Check that a cluster has what a study needs, before the study finds out the hard way.
-
-A worker imports this module to answer, so it imports little itself.
-"""
+"""Check that a cluster has what a study needs, before the study finds out the hard way."""
 
 import asyncio
 import io
@@ -16,12 +13,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from operator import attrgetter
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 
+from dvalid.engine.editions import edition, is_imported, own_modules
 from dvalid.errors import ClusterError, StoreError
 
 Needs: TypeAlias = Mapping[str, bool]
@@ -32,6 +30,9 @@ LIBRARIES: Needs = {"dvalid": True, "sklearn": True} | dict.fromkeys(
 )
 _KNOWN = {*LIBRARIES, *sys.stdlib_module_names, "cloudpickle"}
 _MOST_NAMED = 3
+SOURCE = (
+    ":<source>"  # In place of a name: the module, if it is loaded, must be the client's edition.
+)
 _passed: WeakKeyDictionary[Any, set[tuple[str, Any]]] = WeakKeyDictionary()
 
 
@@ -58,6 +59,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             module = value.__module__
             if module in sys.modules and package(module) not in _KNOWN:
                 self.needs[f"{module}:{value.__qualname__}"] = hasattr(value, "fit")
+        elif type(value) is ModuleType and is_imported(value.__name__):
+            self.needs[value.__name__] = False
         return reduced
 
 
@@ -75,6 +78,12 @@ def pickled(value: Any, set_aside: Callable[[Any], object] | None = None) -> tup
     return file.getvalue(), pickler.needs
 
 
+def with_sources(needs: Needs) -> Needs:
+    """Return some needs, followed by the source of each of the user's modules that they lead to."""
+    modules = own_modules(name.partition(":")[0] for name in needs)
+    return {**needs, **{module + SOURCE: True for module in modules}}
+
+
 def package(name: str) -> str:
     """Return the top package of a need."""
     return name.partition(":")[0].partition(".")[0]
@@ -83,6 +92,8 @@ def package(name: str) -> str:
 def version(name: str) -> str:
     """Import a need, and return its package's version, if it states one."""
     module, _, attribute = name.partition(":")
+    if name.endswith(SOURCE):
+        return edition(module)
     imported = import_module(module)
     if attribute:
         attrgetter(attribute)(imported)
@@ -90,12 +101,28 @@ def version(name: str) -> str:
 
 
 def compared(name: str, where: str, theirs: str, ours: str, is_strict: bool) -> Finding:
-    """Return the finding on a version."""
+    """Return the finding on a need's version."""
+    if name.endswith(SOURCE):
+        return _on_source(name.removesuffix(SOURCE), where, theirs, ours)
+    name = package(name)
     if theirs == ours:
         return Finding(name, where, "ok", f"{name} {ours}".strip())
     detail = f"{name} is {theirs or 'unversioned'}, and the client has {ours}."
     remedy = "Install one version on the client and the cluster, and restart them."
     return Finding(name, where, "error" if is_strict else "warning", detail, remedy)
+
+
+def _on_source(module: str, where: str, theirs: str, ours: str) -> Finding:
+    if theirs == ours or not (theirs and ours):
+        return Finding(module, where, "ok", f"No other edition of {module} is loaded.")
+    return Finding(
+        module,
+        where,
+        "error",
+        f"The module {module} has other code than on the client, since it was edited.",
+        "Reload it here, and give it to the workers by client.upload_file(path), or by "
+        "client.restart() if they see the file.",
+    )
 
 
 def unimportable(name: str, where: str, error: BaseException) -> Finding:
@@ -125,7 +152,7 @@ def look(wanted: Mapping[str, tuple[str, bool]], store: bytes, where: str) -> It
     """Check this process."""
     for name, (ours, is_strict) in wanted.items():
         try:
-            yield compared(package(name), where, version(name), ours, is_strict)
+            yield compared(name, where, version(name), ours, is_strict)
         except Exception as error:
             yield unimportable(name, where, error)
     if store:
@@ -208,7 +235,8 @@ def enforce(findings: Iterable[Finding]) -> None:
 
 def vet(client: Any, workers: Iterable[str], needs: Needs, store: bytes = b"") -> None:
     """Refuse a cluster that lacks something. What a worker has passed is not checked again."""
-    passed, items = _passed.setdefault(client, set()), [*needs, hash(store)]
+    passed, items = _passed.setdefault(client, set()), [(name, version(name)) for name in needs]
+    items.append(("store", str(hash(store))))
     if new := [w for w in workers if any((w, item) not in passed for item in items)]:
         findings = [] if passed else on_scheduler(client, {"dask": True, "distributed": True})
         enforce(findings + on_workers(client, new, needs, store))

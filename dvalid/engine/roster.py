@@ -101,9 +101,14 @@ class Roster:
         return body
 
     def _require(self, needs: preflight.Needs) -> None:
+        needs = preflight.with_sources(needs)
         preflight.vet(self.client, self.present, needs)
         self._needs |= needs
-        strict = (preflight.package(name) for name, is_strict in needs.items() if is_strict)
+        strict = (
+            name if name.endswith(preflight.SOURCE) else preflight.package(name)
+            for name, is_strict in needs.items()
+            if is_strict
+        )
         self.versions |= {name: v for name in strict if (v := preflight.version(name))}
 
     def vet_store(self, stored: Source) -> None:

@@ -2,6 +2,7 @@ import importlib
 import sys
 import threading
 
+import cloudpickle
 import pytest
 import sklearn
 from sklearn.linear_model import Ridge
@@ -17,6 +18,12 @@ MODULE = """
 from sklearn.dummy import DummyRegressor
 class Mine(DummyRegressor): pass
 def gap(observed, predicted): return abs(observed - predicted).max()
+"""
+GUESSING = """
+import numpy, helper
+from sklearn.dummy import DummyRegressor
+class Guess(DummyRegressor):
+    def predict(self, X): return numpy.full(len(X), helper.guess())
 """
 
 
@@ -67,6 +74,42 @@ def test_a_module_that_workers_lack_is_refused_by_name_until_it_is_uploaded(fres
         dv.cross_validate(Ridge(), DATA, metrics=[metric], client=client)
     client.run(lambda folder=sys.path[0]: sys.path.append(folder))
     assert dv.cross_validate(only_here.Mine(), DATA, metrics=[metric], client=client).score > 0
+
+
+def test_workers_with_an_old_edition_of_a_module_are_refused(fresh, tmp_path, monkeypatch):
+    def edit(constant):
+        (tmp_path / "helper.py").write_text(f"def guess(): return {constant}")
+        importlib.invalidate_caches()
+
+    def guessed():
+        options = {"predictions": True, "client": client, "checkpoint": tmp_path}
+        return set(dv.cross_validate(own.Guess(), DATA, **options).prediction.values.flat)
+
+    (tmp_path / "guessing.py").write_text(GUESSING)
+    edit(1)
+    client, folder = fresh.client, str(tmp_path)
+    monkeypatch.syspath_prepend(folder)
+    client.run(lambda: sys.path.append(folder))
+    own = importlib.import_module("guessing")
+    for name in ("guessing", "helper"):
+        monkeypatch.setitem(sys.modules, name, sys.modules.pop(name))
+    assert guessed() == {1}
+    edit(22)
+    assert guessed() == {1}  # Nobody has loaded the edit.
+    importlib.reload(own.helper)
+    with pytest.raises(dv.DvalidError, match=r"module helper has other code.*restart"):
+        guessed()
+    assert list(faults(dv.doctor(client, model=own.Guess())).check) == ["helper"]
+    client.run(lambda: bool(importlib.reload(sys.modules["helper"])))
+    assert guessed() == {22}
+    edit(333)
+    cloudpickle.register_pickle_by_value(own)
+    cloudpickle.register_pickle_by_value(importlib.reload(own.helper))
+    try:
+        assert guessed() == {333}
+    finally:
+        cloudpickle.unregister_pickle_by_value(own)
+        cloudpickle.unregister_pickle_by_value(own.helper)
 
 
 def test_a_notebooks_own_model_and_metric_work(fleet, monkeypatch):

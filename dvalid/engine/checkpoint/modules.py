@@ -31,7 +31,7 @@ def is_library(name: Any) -> bool:
     package = name.partition(".")[0]
     if package in CORE:
         return True
-    place = _file(name) or _file(package)
+    place = file_of(name) or file_of(package)
     return _is_installed(place) if place else package in sys.stdlib_module_names
 
 
@@ -42,19 +42,20 @@ def stamp(name: str) -> Any:
     """
     package = name.partition(".")[0]
     if not is_library(name):
-        place = None if name == "__main__" else _file(name)
+        place = None if name == "__main__" else file_of(name)
         return _content(Path(place)) if place else None
     if package in CORE or package in sys.stdlib_module_names:
         return None  # The environment has these.
     module = sys.modules.get(package)
     # A package of one's own is often installed again under the same version.
     folders = getattr(module, "__path__", None)
-    paths = [p for f in folders for p in Path(f).rglob("*")] if folders else [_file(package)]
+    paths = [p for f in folders for p in Path(f).rglob("*")] if folders else [file_of(package)]
     files = sorted(Path(path) for path in paths if path and "__pycache__" not in str(path))
     return str(getattr(module, "__version__", "")), fingerprint(list(map(_content, files)))
 
 
-def _file(name: str) -> str | None:
+def file_of(name: str) -> str | None:
+    """Return the file of a module that is loaded."""
     module = sys.modules.get(name)
     place = getattr(module, "__dict__", {}).get("__file__")
     return place if isinstance(place, str) else None
