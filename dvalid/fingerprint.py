@@ -18,7 +18,8 @@ _STEP = 2**20  # Items hashed at a time, so that a strided array is never copied
 def fingerprint(*values: Any) -> str:
     """Return a digest of arrays, tables, sparse matrices and values with a stable repr.
 
-    They may be nested in lists, tuples and dicts. A table's index is not part of its content.
+    They may be nested in lists, tuples and dicts. A table's index is part of its content, since an
+    estimator may read it; that of a single column is not.
     """
     digest = xxhash.xxh3_128()
     for piece in _pieces(values):
@@ -50,6 +51,9 @@ def _pieces(value: Any) -> Iterator[bytes | memoryview]:
 
 def _parts(value: Any) -> Any:
     """What a container holds; None for anything else."""
+    if isinstance(value, pd.DataFrame) and not value.index.equals(pd.RangeIndex(len(value))):
+        index = value.index
+        return [*value.items(), *index.names, *map(index.get_level_values, range(index.nlevels))]
     if isinstance(value, dict | pd.DataFrame):
         return value.items()
     if isinstance(value, pd.Series | pd.Index):

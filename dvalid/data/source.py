@@ -119,6 +119,11 @@ class Source:
             for array in _arrays(column):
                 array.probe()
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether `fingerprint` can tell a change of content. Some stores list only sizes."""
+        return all(array.is_dated for column in self.columns.values() for array in _arrays(column))
+
     def fingerprint(self) -> str:
         """Return a digest of the content and the selection."""
         contents = [(name, column.fingerprint()) for name, column in self.columns.items()]

@@ -38,6 +38,7 @@ class Stamp(NamedTuple):
 
     version: Any  # Its size with its time or ETag, which a faithful copy shares.
     touched: int = 0  # When a file last changed in any way. Unlike its time, no tool can set this.
+    is_dated: bool = True  # If not, there is only a size, which other content may have too.
 
 
 def as_store(
@@ -55,7 +56,7 @@ def as_store(
         return type(place)(place.root.absolute(), read_only=place.read_only or not writing)
     if isinstance(place, Store):
         if isinstance(inner := innermost(place), FsspecStore):
-            remember(f"://{inner.path}", getattr(inner.fs, "sync_fs", inner.fs).storage_options)
+            remember_of(inner.fs, inner.path)
         return place
     if not isinstance(place, str | os.PathLike):
         raise InputError(
@@ -66,6 +67,11 @@ def as_store(
         return LocalStore(Path(name).expanduser().absolute(), read_only=not writing)
     with driver(name, storage_options):
         return FsspecStore.from_url(name, storage_options)
+
+
+def remember_of(files: Any, path: str) -> None:
+    """Note the secrets of a file system that a user has set up."""
+    remember(f"://{path}", getattr(files, "sync_fs", files).storage_options)
 
 
 @contextmanager
@@ -188,7 +194,7 @@ def _folder_stamp(status: os.stat_result) -> Stamp:
 def _file_stamp(info: dict[str, Any]) -> Stamp:
     # Azure quotes an ETag in some answers and not in others.
     version = next((str(info[name]).strip('"') for name in _STAMPS if name in info), None)
-    return Stamp((info.get("size"), version))
+    return Stamp((info.get("size"), version), is_dated=version is not None)
 
 
 def _files(store: FsspecStore) -> Any:
@@ -215,6 +221,6 @@ async def _list_keys(store: Store, prefix: str) -> dict[str, Any]:
             return Stamp(fingerprint(content and content.as_numpy_array()))
         if isinstance(store, ZipStore) and store.path:
             return _folder_stamp(store.path.stat())
-        return Stamp(await store.getsize(key))
+        return Stamp(await store.getsize(key), is_dated=False)
 
     return {key: await own_stamp(key) async for key in store.list_prefix(prefix)}

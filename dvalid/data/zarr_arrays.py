@@ -31,6 +31,7 @@ class ZarrColumn:
     encoding: dict[str, Any]
     digest: str
     n_filled: int
+    is_dated: bool  # Whether its listing changes whenever its content does.
 
     @classmethod
     def open(cls, array: Any, missing_chunks: Any) -> Self:
@@ -63,7 +64,8 @@ class ZarrColumn:
             inventory = Inventory.of(store, present, frozenset(absent))
         strict = StorePath(StrictStore(store, inventory), path)
         reader = zarr.Array(zarr.AsyncArray(array.metadata, strict))
-        return cls(reader, store, _encoding(array), _digest(array, present), len(absent))
+        is_dated = all(stamp.is_dated for stamp in present.values())
+        return cls(reader, store, _encoding(array), _digest(array, present), len(absent), is_dated)
 
     @property
     def row_shape(self) -> tuple[int, ...]:

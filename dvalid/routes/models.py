@@ -103,6 +103,11 @@ def configured(model: Any, params: Mapping[str, Any], seed: int) -> Any:
             f"{type(model).__name__} cannot be set up with {dict(params)}: {error} Pass an "
             "estimator that scikit-learn can clone, and the names that its get_params() lists."
         ) from error
+    return seeded(model, seed)
+
+
+def seeded(model: Any, seed: int) -> Any:
+    """Return a model or a splitter, having put a seed wherever it had none."""
     seen: Counter[type] = Counter()
     for part in parts(model):
         if getattr(part, "random_state", 0) is None and _is_random(part):

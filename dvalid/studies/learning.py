@@ -15,7 +15,7 @@ from dvalid.results.layouts import sweep_result
 from dvalid.results.ledger import Ledger
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.problem import Problem
-from dvalid.routes.schemes import as_splitter, described, request_for
+from dvalid.routes.schemes import described, request_for
 from dvalid.splits.folds import Split
 from dvalid.splits.sample import SampledFold
 from dvalid.splits.units import Units
@@ -62,7 +62,7 @@ def learning_curve(
     """
     run, wanted = Run(**options), _checked(sizes)
     one_of("train_score", train_score, True, False)
-    field, splitter = Field.of(model, None, run.random_state), as_splitter(cv, run.random_state)
+    field, splitter = Field.of(model, None, run.random_state), run.splitter(cv)
 
     def result(ledgers: list[Ledger]) -> xr.Dataset:
         curve = _stacked([sweep_result(own, field.candidates, attrs) for own in ledgers], [*splits])

@@ -20,7 +20,7 @@ from dvalid.routes.permuted.column import permutable, targets_of
 from dvalid.routes.permuted.keeping import collect
 from dvalid.routes.permuted.procedure import Procedure, is_blind
 from dvalid.routes.problem import Problem
-from dvalid.routes.schemes import as_splitter, described, request_for
+from dvalid.routes.schemes import described, request_for
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
 from dvalid.target import Target
@@ -72,7 +72,7 @@ def y_randomization(
     """
     run = Run(**options)
     _check(model, n_permutations)
-    field, splitter = Field.of(model, None, run.random_state), as_splitter(cv, run.random_state)
+    field, splitter = Field.of(model, None, run.random_state), run.splitter(cv)
     splitter = list(splitter) if isinstance(splitter, Iterator) else splitter
     with run.start(as_dataset(data, client=run.client), field.classifies) as given:
         attrs = run.provenance(given, model)

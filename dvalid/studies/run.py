@@ -1,5 +1,6 @@
 """The options that every study takes, and what its result records about it."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,9 @@ from dvalid.engine.start import start_engine
 from dvalid.errors import InputError, one_of, whole_number
 from dvalid.results.layouts import SCHEMA
 from dvalid.results.saved import Showcase
+from dvalid.routes.models import seeded
 from dvalid.routes.problem import Problem
+from dvalid.routes.schemes import as_splitter
 
 _Result = TypeVar("_Result")
 
@@ -69,6 +72,13 @@ class Run:
     def _folder(self) -> Folder | None:
         return None if self.checkpoint is None else Folder.at(self.checkpoint)
 
+    def splitter(self, cv: Any) -> Any:
+        """Return what `cv=` stands for. A checkpoint needs the same folds in the next run."""
+        splitter = as_splitter(cv, self.random_state)
+        if self.checkpoint is None or getattr(splitter, "random_state", 0) is not None:
+            return splitter
+        return seeded(copy.copy(splitter), self.random_state)
+
     @contextmanager
     def start(
         self, data: Dataset, classifies: bool | None, classes: Array | None = None
@@ -82,7 +92,7 @@ class Run:
             if folder is None:
                 yield problem
                 return
-            with Checkpoint(folder, problem.source, Showcase(folder).partial) as checkpoint:
+            with Checkpoint(folder, problem.data, Showcase(folder).partial) as checkpoint:
                 yield replace(problem, checkpoint=checkpoint)
 
     def keep(self, result: _Result) -> _Result:

@@ -16,7 +16,7 @@ from dvalid.results.ledger import Ledger
 from dvalid.results.plan import Plan
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.optimism import estimates_632, inside_tests
-from dvalid.routes.schemes import as_splitter, described, request_for
+from dvalid.routes.schemes import described, request_for
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
 
@@ -93,7 +93,7 @@ def plan(
     {'refit': 5}
     """
     run = replace(Run(**options), checkpoint=None)
-    field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
+    field, splitter = Field.of(model, grid, run.random_state), run.splitter(cv)
     with _set_up(run, field, data, splitter, metrics, train_score, predictions) as journey:
         legs, costs, budget = journey.legs, journey.costs(), journey.problem.engine.budget
     routes = pd.DataFrame(
@@ -146,7 +146,7 @@ def _sweep(
     *,
     alone: bool = False,
 ) -> xr.Dataset:
-    field, splitter = Field.of(model, grid, run.random_state), as_splitter(cv, run.random_state)
+    field, splitter = Field.of(model, grid, run.random_state), run.splitter(cv)
 
     def result(ledgers: list[Ledger]) -> xr.Dataset:
         whole = sweep_result(ledgers[0], field.candidates, attrs)

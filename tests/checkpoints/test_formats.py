@@ -6,6 +6,7 @@ Each sample holds `table()`, or a study of it. A new format gets a new sample be
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +63,15 @@ def test_a_saved_cube(tmp_path):
     cube = dv.oob_error(dv.ForestClassifier(3), table())
     cube.to_zarr(tmp_path / "cube.zarr", consolidated=False)
     assert dv.open_result(tmp_path / "cube.zarr").identical(cube)
+
+
+def test_results_in_netcdf(tmp_path):
+    cube = dv.oob_error(dv.ForestClassifier(3), table())
+    for result in (study(predictions=True), cube):
+        result.to_netcdf(file := tmp_path / "result.nc")
+        fsspec.filesystem("memory").put_file(file, f"memory://{file}")
+        assert dv.open_result(file).identical(result)
+        assert dv.open_result(f"memory://{file}").identical(result)
 
 
 def test_a_newer_store(tmp_path):

@@ -1,8 +1,11 @@
 """Where a checkpoint may be, and what it leaves there."""
 
+import shutil
+
 import fsspec
 import numpy as np
 import pytest
+import zarr
 from sklearn.linear_model import Ridge
 
 import dvalid as dv
@@ -37,6 +40,27 @@ def test_object_storage(kind, s3, tmp_path, monkeypatch):  # noqa: F811
         files = s3.files.cat(s3.files.find(f"{url}/"))
         assert len(files) >= 4
         assert not any(SECRET.encode() in content for content in files.values())
+
+
+def test_a_store_that_lists_only_sizes_is_known_by_its_content(tmp_path):
+    for name, seed, n_fits in [("first", 0, 3), ("other", 1, 3), ("copy", 0, 0)]:
+        group, data = zarr.open_group(tmp_path / name, mode="w"), cases.rows(60, seed)
+        for key, values in zip("Xy", data, strict=True):
+            group.create_array(key, data=values, compressors=None)
+        url = "zip://::file://" + shutil.make_archive(tmp_path / name, "zip", tmp_path / name)
+        result = cases.sweep(tmp_path, url, 1, checkpoint=tmp_path)
+        assert len(done(tmp_path)) == n_fits
+        np.testing.assert_allclose(result.score, cases.sweep(tmp_path, data, 1).score)
+        done(tmp_path)
+
+
+def test_a_mappers_secret_stays_out_of_errors(tmp_path):
+    class Talkative(fsspec.AbstractFileSystem):
+        def ls(self, *_, **__):
+            raise PermissionError(f"{self.storage_options['token']} is not accepted")
+
+    with pytest.raises(dv.DvalidError, match=r"\*\*\* is not accepted"):
+        cases.sweep(tmp_path, DATA, checkpoint=Talkative(token="open-sesame").get_mapper("run"))
 
 
 def test_a_missing_bucket_is_refused_before_any_fit(s3, tmp_path):  # noqa: F811

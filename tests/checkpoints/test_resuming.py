@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +10,11 @@ import sklearn
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.metrics import median_absolute_error
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import dvalid as dv
@@ -173,6 +177,37 @@ def test_what_changed_is_not_served(change, tmp_path, monkeypatch):
     with sklearn.config_context(assume_finite=change == "a setting"):
         dv.cross_validate(Traced(str(tmp_path)), **call | CHANGES.get(change, {}))
     assert len(done(tmp_path)) == 6
+
+
+@pytest.mark.parametrize(
+    "table", [lambda X: X, lambda X: dd.from_pandas(X, 2)], ids=["pandas", "dask"]
+)
+def test_a_table_with_another_index_is_other_data(table, tmp_path):
+    model = make_pipeline(FunctionTransformer(lambda X: X.assign(at=X.index)), Ridge())
+    for at in (np.arange(60), np.arange(60) ** 2):
+        data = table(pd.DataFrame(X, at, list("abcd"))), np.arange(60.0)
+        result = dv.cross_validate(model, data, cv=2, metrics="mse", checkpoint=tmp_path)
+        assert (result.score < 1e-3) == (at[-1] == 59)
+
+
+@pytest.mark.parametrize("cv", [KFold(3, shuffle=True), ShuffleSplit(3)], ids=repr)
+def test_a_splitter_with_no_seed_resumes(cv, tmp_path):
+    model = Traced(str(tmp_path))
+    first, again = (dv.cross_validate(model, DATA, cv=cv, checkpoint=tmp_path) for _ in range(2))
+    assert done(tmp_path) == [0, 0, 0]
+    assert again.identical(first)
+    assert cv.random_state is None
+
+
+@pytest.mark.parametrize("n_rows", [60, 3], ids=["whole folds", "trees"])
+def test_labels_may_be_any_objects(n_rows, booked, tmp_path, monkeypatch):
+    monkeypatch.setattr("dvalid.routes.bagging.route._SMALL_ROWS", n_rows)
+    model, data = dv.ForestClassifier(3), (X, pd.cut(pd.Series(y), 2))
+    clean = dv.cross_validate(model, data, cv=4, predictions=True)
+    for _ in range(2):
+        result = dv.cross_validate(model, data, cv=4, predictions=True, checkpoint=tmp_path)
+        assert_same(result, clean)
+    assert booked == [0] * 4
 
 
 def test_a_failure_is_tried_again(tmp_path):

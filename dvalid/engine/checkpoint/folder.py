@@ -14,7 +14,7 @@ import dask.config
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dvalid.data.stores import driver, explained, shown
+from dvalid.data.stores import driver, explained, remember_of, shown
 from dvalid.errors import InputError, StoreError
 
 FORMAT = 1
@@ -25,6 +25,7 @@ _MARK = "format-"  # An empty file has the version in its name, where it cannot 
 def locate(place: Any) -> tuple[Any, str]:
     """Return the file system and the absolute path of a path, a URL or an fsspec mapper."""
     if isinstance(place, fsspec.FSMap):
+        remember_of(place.fs, place.root)
         return place.fs, place.root
     if not isinstance(place, str | os.PathLike) or not (name := os.fsdecode(place)):
         given = repr(place) if isinstance(place, str | int) else f"A {type(place).__name__}"

@@ -5,16 +5,21 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import sklearn
 
 from dvalid.data.source import Source
+from dvalid.engine.attached import Attached
+from dvalid.engine.base import Job
 from dvalid.engine.checkpoint.folder import Folder
 from dvalid.engine.checkpoint.identity import Identity
 from dvalid.engine.checkpoint.journal import Journal, pause
 from dvalid.engine.checkpoint.modules import environment
 from dvalid.engine.checkpoint.records import Codec, Unreadable
+from dvalid.fingerprint import fingerprint
 
 _COSMETIC = ("display", "print_changed_only")
 _SHOWING_SHARE = 0.05  # Of the time, at most, goes into partial results.
@@ -34,12 +39,13 @@ class _Digested:
 class Checkpoint:
     """The entries that were made from one dataset, under these library versions and settings."""
 
-    def __init__(self, folder: Folder, source: Source, show: Callable[[Any], None]) -> None:
+    def __init__(self, folder: Folder, data: Attached, show: Callable[[Any], None]) -> None:
         """`show` saves a partial result."""
-        self.identity, self._show, self._source = Identity(), show, source
+        self.identity, self._show, source = Identity(), show, data.source
         self._columns = {id(c): _Digested(c.fingerprint()) for c in source.columns.values()}
         settings = {k: v for k, v in sklearn.get_config().items() if k not in _COSMETIC}
-        scope = self.key(environment(), settings, self.data_key(replace(source, selections=())))
+        listed = self.data_key(replace(source, selections=()))
+        scope = self.key(environment(), settings, listed if source.is_dated else _content(data))
         self._journal = Journal(folder, f"entries/{scope}")
         self._error: Exception | None = None
         self.has_failures = False  # Whether any fit of this run has failed.
@@ -105,3 +111,15 @@ class Checkpoint:
                 spent = time.thread_time() - before
         except Exception as error:
             self._error = error
+
+
+def _content(data: Attached) -> str:
+    """Return a digest of all the rows, for a store whose listing cannot stand for them."""
+    spans, inputs = data.source.spans(4 * data.engine.threads), (data.handle,)
+    jobs = [Job("digest", partial(_digests, span), inputs) for span in spans]
+    return fingerprint(*chain(*data.engine.gather(jobs)))
+
+
+def _digests(span: range, source: Source) -> list[str]:
+    blocks = map(replace(source, selections=()).read, span)
+    return [fingerprint(block.X, block.y, block.groups, block.weights) for block in blocks]

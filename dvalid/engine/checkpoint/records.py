@@ -14,6 +14,7 @@ import numpy as np
 import xxhash
 
 from dvalid.errors import InputError
+from dvalid.target import Target
 
 _HEAD = struct.Struct("<QQ")  # The checksum, and the length of the JSON.
 _ALIGNMENT = 16
@@ -32,10 +33,12 @@ class Unreadable(Exception):
 class Codec:
     """Writes and reads numbers, text, arrays, containers, and objects that consist of those.
 
-    An object's class must be one of dvalid's own records, or among the given `classes`.
+    An object's class must be one of dvalid's own records, or among the given `classes`. A study's
+    `target` is not written, since labels may be any objects: the reader supplies it again.
     """
 
-    def __init__(self, classes: Iterable[type] = ()) -> None:
+    def __init__(self, classes: Iterable[type] = (), target: Target | None = None) -> None:
+        self._target = target
         others = (kind for kind in classes if _own_fields(kind) is None)
         # A factory gives its classes one name, so their order must tell them apart.
         self._classes = {f"{kind.__qualname__}#{i}": kind for i, kind in enumerate(others)}
@@ -73,6 +76,8 @@ class Codec:
             return [name, *[v if type(v) in _PLAIN else self._outline(v, arrays) for v in items]]
         if kind is np.ndarray or kind is np.memmap:
             return self._outline_array(value, arrays)
+        if kind is Target and self._target:
+            return ["target"]
         if (fields := _own_fields(kind)) is not None:
             state = {field: self._outline(getattr(value, field), arrays) for field in fields}
             return ["own", kind.__module__, kind.__qualname__, state]
@@ -89,9 +94,9 @@ class Codec:
             state = {field: self._outline(part, arrays) for field, part in held.items()}
             return ["object", self._names[kind], state]
         raise InputError(
-            f"A checkpoint cannot hold a {kind.__qualname__}, which is in a metric's state or "
-            "among the labels. Build states from numbers, text, arrays, containers and plain "
-            "classes of your own, or leave checkpoint= out."
+            f"A checkpoint cannot hold a {kind.__qualname__}, which is in a metric's state. Build "
+            "states from numbers, text, arrays, containers and plain classes of your own, or "
+            "leave checkpoint= out."
         )
 
     def _outline_array(self, array: Any, arrays: list[Any]) -> Any:
@@ -114,6 +119,8 @@ class Codec:
             case "own" | "object":
                 kind = _own_class(*parts[:2]) if tag == "own" else self._classes[parts[0]]
                 return _built(kind, {k: self._value(v, arrays) for k, v in parts[-1].items()})
+            case "target" if self._target:
+                return self._target
             case "range":
                 return range(*parts)
             case "scalar":

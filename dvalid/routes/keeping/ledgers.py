@@ -55,7 +55,7 @@ class KeptLedger(Ledger):
         self.restored: dict[int, Any] = {}  # The folds of each candidate that need no fit.
         self._checkpoint, self._held_out, self._legs = checkpoint, held_out, legs
         asked, classes = checkpoint.identity.with_classes(_asked(request))
-        self._codec = Codec(classes)
+        self._codec = Codec(classes, request.scoring.target)
         study = checkpoint.data_key(problem.source), problem.seed, asked
         self._keys = _keys(checkpoint, fingerprint(study), legs, request)
         self._attempt, self._n_parts = uuid.uuid4().hex[:16], Counter[int]()
@@ -114,7 +114,7 @@ class KeptLedger(Ledger):
             number = min(leg.models, key=self._keys.__getitem__)
         key = f"{self._keys[number]}/{self._attempt}/{self._n_parts[number]}"
         self._n_parts[number] += 1
-        self._checkpoint.put(key, (call, arguments))
+        self._checkpoint.put(key, (call, arguments), self._codec)
 
     def _close(self, key: tuple[int, int], whole: Outcome) -> None:
         super()._close(key, whole)
@@ -171,7 +171,8 @@ class KeptLedger(Ledger):
     def _replay(self, number: int, entry: Entry, replayed: Counter[str]) -> bool:
         """Enter the predictions that came ahead of an outcome, and return whether all are there."""
         for part in range(replayed[entry.attempt], entry.n_parts):
-            noted = self._checkpoint.get(f"{self._keys[number]}/{entry.attempt}/{part}")
+            key = f"{self._keys[number]}/{entry.attempt}/{part}"
+            noted = self._checkpoint.get(key, self._codec)
             if noted is None or noted[0] not in _CALLS:
                 return False
             call, arguments = noted
