@@ -22,12 +22,18 @@ _RESTARTS = 3  # Beyond one for each worker.
 def count(election: Election, finish: Callable[[Rules, Report], Any]) -> list[Any]:
     """Return what `finish` makes, on a worker, of each wave's report."""
     way = _OnDisk if election.ensemble.footprint.spills else _InMemory
-    for _ in range(_RESTARTS + len(set(election.engine.places))):
+    n_attempts = 1 + _RESTARTS + len(set(election.engine.places))
+    for _ in range(n_attempts):
         try:
             return election.hold(way(election).count, finish)
-        except WorkerLostError:  # Its tallies held a part of every tree so far.
+        except WorkerLostError as error:  # Its tallies held a part of every tree so far.
+            last = str(error)
             election.engine.regroup()
-    return election.hold(way(election).count, finish)
+    raise WorkerLostError(
+        f"A forest that is counted from disk starts again when a worker is lost, and it has done "
+        f"so {n_attempts} times. {last} Run it with checkpoint=, which keeps the trees; or use "
+        "workers that stay, or that have the memory to count without a disk."
+    )
 
 
 class _InMemory:
