@@ -169,6 +169,18 @@ def test_an_edited_module(cell, folder, tmp_path, monkeypatch):
     assert digests[0] == digests[2] != digests[1]
 
 
+def test_a_package_that_is_built_again_under_the_same_version(tmp_path, monkeypatch):
+    (package := tmp_path / "site-packages" / "rebuilt").mkdir(parents=True)
+    (package / "__init__.py").write_text("def f(): pass")
+    monkeypatch.syspath_prepend(package.parent)
+    function, digests = importlib.import_module("rebuilt").f, []
+    for constant in (1, 2, 1):
+        (package / "kernel.so").write_bytes(bytes([constant]))
+        digests.append(digest(function))
+    del sys.modules["rebuilt"]
+    assert digests[0] == digests[2] != digests[1]
+
+
 def test_what_a_repr_leaves_out():
     def frozen(seed):
         return FrozenEstimator(RandomForestRegressor(2, random_state=0).fit(*rows(30, seed)))

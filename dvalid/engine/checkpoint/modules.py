@@ -8,10 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dvalid.fingerprint import fingerprint
 
 CORE = ("dvalid", "dask", "numpy", "pandas", "scipy", "sklearn", "xarray", "zarr")
 _INSTALLED = {"site-packages", "dist-packages"}
+_MOST_READ = 2**25  # A larger file is known by its size.
 
 
 def versions() -> dict[str, str]:
@@ -72,4 +75,5 @@ def _is_installed(place: str) -> bool:
 def _content(path: Path) -> Any:
     if not path.is_file():
         return None
-    return fingerprint(path.read_bytes().hex()) if path.suffix == ".py" else path.stat().st_size
+    size = path.stat().st_size
+    return size if size > _MOST_READ else fingerprint(np.fromfile(path, np.uint8))
