@@ -44,7 +44,8 @@ def test_object_storage(kind, s3, tmp_path, monkeypatch):  # noqa: F811
 
 def test_a_store_that_lists_only_sizes_is_known_by_its_content(tmp_path):
     for name, seed, n_fits in [("first", 0, 3), ("other", 1, 3), ("copy", 0, 0)]:
-        group, data = zarr.open_group(tmp_path / name, mode="w"), cases.rows(60, seed)
+        group = zarr.open_group(tmp_path / name, mode="w")
+        data = cases.rows(60, seed)[0], DATA[1]
         for key, values in zip("Xy", data, strict=True):
             group.create_array(key, data=values, compressors=None)
         url = "zip://::file://" + shutil.make_archive(tmp_path / name, "zip", tmp_path / name)
