@@ -159,6 +159,8 @@ def test_the_scheduler_holds_a_window_of_unfinished_tasks(fleet, monkeypatch, wa
         getattr(engine, way)([Job("nap", lambda: time.sleep(0.01))] * 40)
     assert len(futures) == 40
     assert max(unfinished) <= 4 * 2
+    for future in futures:  # Or they would stay on the scheduler until garbage is collected.
+        future.release()
 
 
 def test_an_interrupt_cancels_the_tasks_and_stops_a_batch_between_fits(
