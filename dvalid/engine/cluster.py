@@ -164,6 +164,8 @@ class ClusterEngine(Engine):
         self._tracker.cancel()
         if self._client.status == "running":
             for variable in self._stashed.values():
+                # Deleting a future waits for its readers, and a dead one would wedge the client.
+                variable.set(0)
                 variable.delete()
             if "scratch" in vars(self):
                 self._client.run(self.scratch.clear, on_error="ignore")

@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge
 import dvalid as dv
 from dvalid.cli import loading
 from dvalid.cli.main import main
+from dvalid.routes import models
 
 X, y = load_iris(return_X_y=True)
 SPECIES = np.array(["setosa", "versicolor", "virginica"])[y]
@@ -104,6 +105,7 @@ def test_the_positive_label_of_a_store_is_typed_as_text(labels):
 def test_out_resumes_until_the_file_changes(in_memory, tmp_path, monkeypatch):
     monkeypatch.setattr(loading, "IN_MEMORY_BYTES", in_memory)
     log, module = tmp_path / "fits", f"counted{in_memory}"
+    monkeypatch.setattr(models, "TRUSTED", {*models.TRUSTED, module})
     (tmp_path / f"{module}.py").write_text(COUNTED.format(log=str(log)))
     study = f"cv {IRIS} --model {module}:Counted --out runs/a"
     assert run(study).stdout == run(study).stdout == run("report runs/a page.html").stdout

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -135,6 +136,15 @@ def test_a_worker_that_joins_late_gets_fits(fleet, strike, monkeypatch):
         model, (SMALL, NUMBERS), cv=20, predictions=True, client=fleet.client
     )
     assert set(np.unique(result.prediction)) == fleet.pids()
+
+
+def test_a_worker_that_dies_while_fetching_dask_input_leaves_the_client_usable(fleet):
+    client = fleet.client
+    with start_engine(client) as engine:
+        ((fetch, _),) = engine.stash([dask.delayed(abs)(-1)])
+        # As a worker asks for the block, but without the receipt that follows.
+        client.sync(client.scheduler.variable_get, name=fetch.args[0], client=client.id)
+    assert client.submit(abs, -2).result(timeout=120) == 2
 
 
 def test_a_task_that_kills_every_worker_is_given_up(fleet):

@@ -137,17 +137,12 @@ def test_the_meats_table_on_one_worker_with_one_thread():
         LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as worker,
         Client(worker, set_as_default=False) as client,
     ):
-        for shortcuts in (True, False):
-            result = dv.cross_validate(
-                search,
-                (meats.filter(like="x_"), meats.fat),
-                cv=outer,
-                client=client,
-                shortcuts=shortcuts,
-            )
-            chosen = [json.loads(params)["n_components"] for params in result.chosen.to_numpy()]
-            assert chosen == [14, 13, 14, 15, 20]
-            assert_allclose(result.score.sel(metric="rmse"), 2.85422323, atol=1e-7)
+        spectra = meats.filter(like="x_"), meats.fat
+        result = dv.cross_validate(search, spectra, cv=outer, client=client)
+        check_double(*ROUTES["refit"], dv.KFold(3), dv.KFold(2), client=client)
+    chosen = [json.loads(params)["n_components"] for params in result.chosen.to_numpy()]
+    assert chosen == [14, 13, 14, 15, 20]
+    assert_allclose(result.score.sel(metric="rmse"), 2.85422323, atol=1e-7)
 
 
 def test_fit_refits_the_best_on_all_rows_and_keeps_the_sweep():

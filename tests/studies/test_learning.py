@@ -31,9 +31,17 @@ class Noting(BaseEstimator):
         return np.full(len(X), self.first_)
 
 
+class NotingRegressor(RegressorMixin, Noting):
+    pass
+
+
+class NotingClassifier(ClassifierMixin, Noting):
+    pass
+
+
 def samples(y, sizes, groups=None, **options):
     """Return, by size and fold, the rows that a model is fitted on."""
-    kind = type("Witness", (RegressorMixin if y.dtype == float else ClassifierMixin, Noting), {})
+    kind = NotingRegressor if y.dtype == float else NotingClassifier
     data = dv.Dataset(np.arange(len(y))[:, None], y, groups=groups)
     failures = dv.learning_curve({"a": kind(len(y)), "b": kind()}, data, sizes=sizes, **options)
     texts = failures.failure.isel(candidate=0).to_numpy()

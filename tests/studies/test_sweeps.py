@@ -65,6 +65,8 @@ def test_a_grid_with_repeats_is_pooled_repeat_by_repeat():
     settings, folds = list(model_selection.ParameterGrid(grid)), list(cv.split(X, NUMBERS))
     assert {name: variable.dims for name, variable in result.items()} == {
         "score": ("candidate", "metric"),
+        "ci_low": ("candidate", "metric"),
+        "ci_high": ("candidate", "metric"),
         "train_score": ("candidate", "metric"),
         "fold_score": ("candidate", "fold", "metric"),
         "fold_train_score": ("candidate", "fold", "metric"),
