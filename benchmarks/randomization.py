@@ -1,5 +1,7 @@
 """y-randomization beside scikit-learn's permutation test, and its p-values on noise."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_iris
@@ -39,14 +41,16 @@ def seconds(model, shape, is_ours):
 
     X, y = SHAPES[shape]() if shape in SHAPES else load_iris(return_X_y=True)
     if is_ours:
-        return timed(lambda: dv.y_randomization(model, (X, y), progress=False), 5)[0]
+        study = partial(dv.y_randomization, model, (X, y), progress=False)
+        timed(study, 4)  # Worker processes start beside the first few calls.
+        return timed(study, 5)[0]
     cv = KFold(5, shuffle=True, random_state=0) if shape in SHAPES else 5
 
     def test(n):
         return permutation_test_score(model, X, y, cv=cv, n_permutations=n, n_jobs=-1)
 
     test(4)
-    return timed(lambda: test(N_PERMUTATIONS), 1)[0]
+    return timed(lambda: test(N_PERMUTATIONS), 3 if len(X) < 5000 else 1)[0]
 
 
 def p_values(kind, n_replicates):
