@@ -17,6 +17,7 @@ from dvalid.errors import CrashError, WorkerLostError
 
 WATCH_SECONDS = 0.5
 _SETTLE_SECONDS = 0.05  # For the rest of the news of one death to arrive.
+_QUIET_SECONDS = 1, 30  # The shortest and the longest wait between looks for a stall.
 _MOST_LOSSES = 12  # Of one task, with no task finishing in between.
 _STRIKES = 4  # The deaths that Dask puts up with, by default, before it reports one.
 
@@ -29,6 +30,34 @@ class _Wait:
     n_finished: int = 0  # The study's, at its last loss.
 
 
+class _Stall:
+    """Finds a scheduler that has workers and runs nothing, though a study waits.
+
+    If one death both fails a task and loses what was made from it, Dask waits for it for ever.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._restart(0)
+
+    def is_found(self, n_finished: int) -> bool:
+        """Return whether the scheduler was idle twice in a row, with no task ending meanwhile."""
+        if n_finished != self._n_finished:
+            self._restart(n_finished)
+        if time.monotonic() < self._looked + self._pause:
+            return False
+        running = {}
+        with suppress(OSError):
+            running = self._client.processing()
+        self._n_idle = self._n_idle + 1 if running and not any(running.values()) else 0
+        self._looked, self._pause = time.monotonic(), min(2 * self._pause, _QUIET_SECONDS[1])
+        return self._n_idle > 0 and self._n_idle % 2 == 0
+
+    def _restart(self, n_finished: int) -> None:
+        self._n_finished, self._n_idle = n_finished, 0
+        self._looked, self._pause = time.monotonic(), _QUIET_SECONDS[0]
+
+
 class Tracker:
     """The values of a study, and those of them that are awaited."""
 
@@ -38,6 +67,7 @@ class Tracker:
         self._all: WeakSet[Held] = WeakSet()
         self._events: SimpleQueue[tuple[Origin, Future[Any], Any, Any]] = SimpleQueue()
         self._n_finished, self._watched = 0, time.monotonic()
+        self._stall = _Stall(client)
 
     def hold(
         self, make: Callable[..., Future[Any]], inputs: Any = (), is_placed: bool = False
@@ -64,6 +94,8 @@ class Tracker:
         if time.monotonic() - self._watched >= WATCH_SECONDS:
             self._watch()
             self._watched = time.monotonic()
+            if self._stall.is_found(self._n_finished):
+                self._resubmit()
 
     def cancel(self, values: Iterable[Held] | None = None) -> None:
         """Give up some values, or all."""
@@ -99,6 +131,13 @@ class Tracker:
             if (wait := self.awaited.pop(held)).fetches:
                 self.cancel([held])  # Or Dask would run it again if its worker were lost.
             wait.then(result, error)
+
+    def _resubmit(self) -> None:
+        stuck = {own: own.future for own in self._all if own.future.status in ("pending", "lost")}
+        self._recover(dict.fromkeys(stuck))
+        for held, future in stuck.items():
+            if held.future is not future:
+                future.release()
 
     def _recover(self, known: dict[Held, BaseException | None] | None = None) -> None:
         time.sleep(_SETTLE_SECONDS)

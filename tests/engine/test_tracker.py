@@ -147,6 +147,19 @@ def test_a_worker_that_dies_while_fetching_dask_input_leaves_the_client_usable(f
     assert client.submit(abs, -2).result(timeout=120) == 2
 
 
+def test_tasks_that_an_idle_scheduler_never_runs_are_submitted_again(fleet, monkeypatch):
+    def stuck_the_first_time(roster, name, body, place, *rest, task=cluster._task):
+        names.append(name)
+        return task(roster, name, body, "tcp://127.0.0.1:1" if len(names) == 1 else place, *rest)
+
+    names = []
+    monkeypatch.setattr(cluster, "_task", stuck_the_first_time)
+    with start_engine(fleet.client) as engine:
+        kept = engine.keep([Job("first", lambda: 1)])
+        assert engine.gather([Job("second", lambda one: one + 1, kept)]) == [2]
+    assert names == ["first", "second"] * 2
+
+
 def test_a_task_that_kills_every_worker_is_given_up(fleet):
     with pytest.raises(dv.DvalidError, match="Workers keep dying before the task 'fit'"):
         dv.fit(Probe(lambda X, y: os._exit(1)), (SMALL, NUMBERS), client=fleet.client)
