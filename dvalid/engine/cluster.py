@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count, islice
@@ -220,5 +221,7 @@ def _again(block: Future[Any]) -> Future[Any]:
             "the data to a store with to_zarr, or pass it from memory."
         )
     if block.status == "error":
-        block.retry()
+        # The scheduler retries; the client then trips over any step that it has no future of.
+        with suppress(KeyError):
+            block.retry()
     return block
