@@ -40,6 +40,10 @@ class _Stall:
         self._client = client
         self._restart(0)
 
+    def _restart(self, n_finished: int) -> None:
+        self._n_finished, self._n_idle = n_finished, 0
+        self._looked, self._pause = time.monotonic(), _QUIET_SECONDS[0]
+
     def is_found(self, n_finished: int) -> bool:
         """Return whether the scheduler was idle twice in a row, with no task ending meanwhile."""
         if n_finished != self._n_finished:
@@ -52,10 +56,6 @@ class _Stall:
         self._n_idle = self._n_idle + 1 if running and not any(running.values()) else 0
         self._looked, self._pause = time.monotonic(), min(2 * self._pause, _QUIET_SECONDS[1])
         return self._n_idle > 0 and self._n_idle % 2 == 0
-
-    def _restart(self, n_finished: int) -> None:
-        self._n_finished, self._n_idle = n_finished, 0
-        self._looked, self._pause = time.monotonic(), _QUIET_SECONDS[0]
 
 
 class Tracker:
