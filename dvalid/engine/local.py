@@ -96,8 +96,7 @@ class LocalEngine(Engine):
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        if "scratch" in vars(self):
-            self.scratch.clear()
+        self.scratch.clear()  # Even if unused so far: a lane that is warming up may be about to.
 
     def _folder(self) -> Path:
         return self.scratch.open().folder
