@@ -41,7 +41,7 @@ STUDIES = {
     "moments": sweep(RidgeClassifier(), alpha=[1, 100]),
     "neighbors": sweep(KNeighborsClassifier(), n_neighbors=[1, 5]),
     "stream": sweep(dv.Incremental(SGDClassifier(), epochs=1), model__alpha=[0.01, 0.1, 1, 10]),
-    "logistic": sweep(LogisticRegression(solver="newton-cholesky"), C=[0.1, 1]),
+    "logistic": sweep(LogisticRegression(solver="newton-cholesky"), tol=[1e-4, 1e-6]),
     "forest": lambda data, **options: dv.oob_error(dv.ForestClassifier(40), data, **options),
 }
 
