@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyRegressor
@@ -112,6 +113,17 @@ def test_same_in_any_blocks_and_on_a_cluster(model, cluster, tmp_path, monkeypat
     stored = dv.Dataset(X, y, **labels).to_zarr(tmp_path / "data.zarr", chunk_rows=13)
     assert stored.source.n_blocks > 2
     assert_same(dv.y_randomization(model, stored, client=cluster, **study), here)
+
+
+def test_many_sets_of_targets_on_rows_that_are_turned_to_fewer(monkeypatch):
+    turned, qr = [], np.linalg.qr
+    monkeypatch.setattr(np.linalg, "qr", lambda X: turned.append(X.shape) or qr(X))
+    X = np.random.default_rng(0).normal(size=(70, 30))
+    data, model = (X, X[:, 0] + X[::-1, 1]), PLSRegression(6)
+    many = dv.y_randomization(model, data)
+    plain = dv.y_randomization(model, data, n_permutations=3, shortcuts=False)
+    assert turned
+    np.testing.assert_allclose(many.null_score[:3], plain.null_score, rtol=1e-8)
 
 
 def test_the_seed_decides_the_permutations():

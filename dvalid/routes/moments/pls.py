@@ -17,6 +17,7 @@ from dvalid.routes.moments.rules import Attributes, Linear
 from dvalid.routes.moments.samples import Sample
 
 _LOOK_AHEAD = 24  # Components. They cost less than factoring the moments did.
+_WORTH_TURNING = 3  # A QR factor takes about as long as this many reads of the rows per feature.
 _SETS_AT_ONCE = 56  # Enough to share the products, and few enough to stay in cache.
 
 
@@ -69,6 +70,10 @@ class _Path:
         if system.is_wide and not sample.is_precise:
             X, sizes, back = _narrowed(X, scale[:p], sample.is_shaken)
         Y = np.divide(system.Y.T, scale[p:, None], order="C")
+        if len(Y) == m and m * n * (len(X) - p) > _WORTH_TURNING * len(X) * p:
+            # Each component reads all rows twice, and p rows pose the same problem.
+            basis, X = map(np.ascontiguousarray, np.linalg.qr(X))
+            Y = Y @ basis
         rotations, loadings = np.zeros((m, n, len(sizes))), np.zeros((len(Y), n))
         shares, counts = np.ones((m, n)), np.zeros((m, n), np.int64)
         limits = int(step["max_iter"]), float(step["tol"])

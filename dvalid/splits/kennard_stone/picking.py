@@ -44,7 +44,7 @@ def picks(passes: Passes, n_rows: int, n: int, scale: bool) -> Iterator[Pool]:
 
 def pool_size(n_rows: int, n_features: int) -> int:
     """Return how many rows a round picks among. No pick depends on it."""
-    wanted = max(min(_CACHED_NUMBERS // n_features, 1024), 256, n_rows // _ROWS_PER_PLACE)
+    wanted = max(min(_CACHED_NUMBERS // n_features, 1024), 176, n_rows // _ROWS_PER_PLACE)
     return max(_SMALLEST_POOL, min(wanted, _POOL_NUMBERS // (n_features + 3)))
 
 

@@ -93,6 +93,7 @@ class Space:
 
     def centred(self, X: Floats, positions: Ints, dtype: type) -> tuple[Array, Floats]:
         """Return some rows about the mean, with a column of ones, and their squared lengths."""
-        table: Array = np.ones((len(positions), len(self.mean) + 1), dtype)
+        table: Array = np.empty((len(positions), len(self.mean) + 1), dtype)
+        table[:, -1] = 1
         kernels.centre(X, positions, self.mean, self.factors, table)
         return table, np.einsum("ij,ij->i", table[:, :-1], table[:, :-1]).astype(float)
