@@ -15,7 +15,7 @@ from dvalid.routes.choice import fit_whole
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.models import classifies, configured, definite_seed
 from dvalid.routes.problem import Problem
-from dvalid.routes.schemes import as_splitter, described
+from dvalid.routes.schemes import as_splitter, split_attrs
 from dvalid.routes.search.tuning import Tuning
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run
@@ -111,7 +111,7 @@ class Search(Front):
         tuning = self.tuning()
         request = tuning.request(problem)
         attrs = Run(random_state=problem.seed).provenance(problem, self.model)
-        attrs |= {"split_fingerprint": request.split.fingerprint, "cv": described(tuning.splitter)}
+        attrs |= split_attrs(tuning.splitter, request)
         (ledger,) = travel([Journey(problem, tuning.models, request)])
         best = tuning.choose(ledger)
         self.adopt(fit_whole(clone(tuning.models[best]), problem))

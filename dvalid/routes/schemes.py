@@ -43,9 +43,10 @@ def as_splitter(cv: Any, seed: int) -> Any:
     return cv
 
 
-def described(splitter: Any) -> str:
-    """Return a splitter as a result's attributes name it."""
-    return repr(splitter) if hasattr(splitter, "split") else "listed folds"
+def split_attrs(splitter: Any, request: Request) -> dict[str, str]:
+    """Return what a result records of its folds."""
+    name = repr(splitter) if hasattr(splitter, "split") else "listed folds"
+    return {"split_fingerprint": request.split.fingerprint, "cv": name}
 
 
 def request_for(

@@ -15,7 +15,7 @@ from dvalid.results.layouts import sweep_result
 from dvalid.results.ledger import Ledger
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.problem import Problem
-from dvalid.routes.schemes import described, request_for
+from dvalid.routes.schemes import request_for, split_attrs
 from dvalid.splits.folds import Split
 from dvalid.splits.sample import SampledFold
 from dvalid.splits.units import Units
@@ -73,7 +73,7 @@ def learning_curve(
         request = request_for(problem, splitter, metrics, train_score)
         splits = _sampled(problem, request.split, wanted)
         attrs = run.provenance(problem, model)
-        attrs |= {"split_fingerprint": request.split.fingerprint, "cv": described(splitter)}
+        attrs |= split_attrs(splitter, request)
         ledgers = travel(
             [Journey(problem, field.models, replace(request, split=s)) for s in splits.values()],
             result,

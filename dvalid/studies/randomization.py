@@ -20,7 +20,7 @@ from dvalid.routes.permuted.column import permutable, targets_of
 from dvalid.routes.permuted.keeping import collect
 from dvalid.routes.permuted.procedure import Procedure, is_blind
 from dvalid.routes.problem import Problem
-from dvalid.routes.schemes import described, request_for
+from dvalid.routes.schemes import request_for, split_attrs
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
 from dvalid.target import Target
@@ -78,7 +78,7 @@ def y_randomization(
         attrs = run.provenance(given, model)
         problem = permutable(given, attrs["data_fingerprint"])
         request = request_for(problem, splitter, metrics, train_score=True)
-        attrs |= {"split_fingerprint": request.split.fingerprint, "cv": described(splitter)}
+        attrs |= split_attrs(splitter, request)
         attrs["permuted"] = targets_of(problem.source).shuffle.moves
         lay_out = partial(randomization_result, request.scoring, _blind_error(problem), attrs)
         recut = None if is_blind(splitter, problem) else splitter

@@ -16,7 +16,7 @@ from dvalid.results.ledger import Ledger
 from dvalid.results.plan import Plan
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.optimism import estimates_632, inside_tests
-from dvalid.routes.schemes import described, request_for
+from dvalid.routes.schemes import request_for, split_attrs
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
 
@@ -156,7 +156,7 @@ def _sweep(
 
     with _set_up(run, field, data, splitter, *asked) as journey:
         attrs = run.provenance(journey.problem, model)
-        attrs |= {"split_fingerprint": journey.request.split.fingerprint, "cv": described(splitter)}
+        attrs |= split_attrs(splitter, journey.request)
         ledgers = travel([journey, *inside_tests(journey)], result)
     ledgers[0].raise_if_all_failed()
     return run.keep(result(ledgers))

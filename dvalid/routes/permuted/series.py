@@ -1,6 +1,6 @@
 """Run many permutations, in the way that costs least."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from dvalid.routes.permuted.procedure import Procedure
 from dvalid.routes.permuted.together import together, tuning_of
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit import route as refit
+from dvalid.routes.refit.schedule import runs
 from dvalid.splits.splitters import Splitter
 
 _MOST_COLUMNS = 256  # Targets in one pass. By then its arithmetic outweighs the read.
@@ -35,7 +36,7 @@ class Series:
     def run(self, numbers: Sequence[int]) -> None:
         """Run numbered permutations, in rising order."""
         left: list[int] = []
-        for some in _evenly(numbers, max(1, _MOST_COLUMNS // self.problem.census.example.size)):
+        for some in runs(numbers, max(1, _MOST_COLUMNS // self.problem.census.example.size)):
             # What stops one batch would stop the next, after as many passes in vain.
             left += some if left or not self._share_passes(some) else []
         if left and not left[0]:  # What is refused, or always fails, shows on the true targets.
@@ -59,7 +60,7 @@ class Series:
         """Let the routes spread each permutation's work over the workers."""
         is_foreign = not isinstance(self.procedure.splitter, Splitter | None)
         n_repeats = self.procedure.request.split.folds[-1].repeat + 1
-        for some in _evenly(numbers, wave_size(self.problem, is_foreign, n_repeats)):
+        for some in runs(numbers, wave_size(self.problem, is_foreign, n_repeats)):
             self._deliver(some, self.procedure.verdicts(self.problem, some))
 
     def _memory_in_a_job(self, n_permutations: int) -> int | None:
@@ -78,7 +79,7 @@ class Series:
         """Give each job whole permutations, which saves a round trip for each step of each."""
         problem, engine = self.problem, self.problem.engine
         size = max(1, min(_MOST_IN_A_JOB, len(numbers) // (4 * engine.threads)))
-        batches = list(_evenly(numbers, size))
+        batches = runs(numbers, size)
         settings = problem.census, problem.target, problem.seed, problem.shortcuts
         inputs = problem.data.handle, engine.share((self.procedure, settings))
         work = partial(_run_here, engine.budget.limit)
@@ -92,9 +93,3 @@ def _run_here(
     procedure, settings = order
     with start_here(limit=limit) as engine:
         return list(procedure.verdicts(Problem(Attached(engine, source), *settings), numbers))
-
-
-def _evenly(numbers: Sequence[int], most: int) -> Iterator[Sequence[int]]:
-    """Cut numbers into as few runs as possible, of about equal length."""
-    n, n_runs = len(numbers), -(-len(numbers) // most)
-    return (numbers[n * i // n_runs : n * (i + 1) // n_runs] for i in range(n_runs))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypeVar
 
 from dvalid.data.columns import MemoryColumn
 from dvalid.engine.budget import Budget
@@ -20,6 +20,7 @@ _JOBS_ON_A_STORE = 6
 _MOST_FITS = 1024
 _MOST_ENTRANTS = 64  # Of those that share only a read. Each is some hundred bytes of the task.
 
+_Item = TypeVar("_Item")
 Batch: TypeAlias = tuple[Sequence[Entrant], range]
 """Some candidates on a run of folds."""
 
@@ -63,8 +64,7 @@ class Schedule:
             return [(group, run) for group, most in pairs for run in _runs(len(split.folds), most)]
 
         batches = _fill_last_round(on_folds(families), threads)
-        runs = _runs(len(others), min(per_job, _MOST_ENTRANTS))
-        batches += on_folds([others[run.start : run.stop] for run in runs])
+        batches += on_folds(runs(others, min(per_job, _MOST_ENTRANTS)))
         shares = any(len(group) > 1 for group, _ in batches)
         copies = (shares or request.train_score) + any(len(run) > 1 for _, run in batches)
         n_fits = max(len(group) * len(run) for group, run in batches)
@@ -110,6 +110,11 @@ def _fill_last_round(batches: list[Batch], threads: int) -> list[Batch]:
 def _runs(n_items: int, size: int) -> list[range]:
     """Cut items into even runs of at most `size`."""
     return even_runs(n_items, -(-n_items // int(size))) if n_items else []
+
+
+def runs(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
+    """Return the items themselves, in even runs of at most `size`."""
+    return [items[run.start : run.stop] for run in _runs(len(items), size)]
 
 
 def even_runs(n_items: int, n_runs: int) -> list[range]:

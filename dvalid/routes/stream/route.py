@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, product
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from sklearn.base import clone
 
@@ -18,7 +18,7 @@ from dvalid.routes.models import cap_jobs, in_portions, is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit.footprint import Pooling, scored_bytes
-from dvalid.routes.refit.schedule import even_runs, peak
+from dvalid.routes.refit.schedule import peak, runs
 from dvalid.routes.stream.epochs import Epochs
 from dvalid.routes.stream.reading import Readers, readers
 from dvalid.routes.stream.recipe import Needs, Recipe, Wrapper, kindred
@@ -26,7 +26,6 @@ from dvalid.routes.stream.sample import Sample
 from dvalid.routes.stream.scoring import SCORING_REMEDY, score
 from dvalid.splits.folds import InsideFold
 
-_Item = TypeVar("_Item")
 _JOBS_PER_THREAD = 4  # Enough to even out the load; past that, fits share a job and its rows.
 _MOST_RECIPES = 64
 _MOST_FOLDS = 64
@@ -189,8 +188,3 @@ def _fit(recipe: Recipe, n_rows: int, needs: Needs, reader_of: Readers, source: 
     if isinstance(fit.model, Exception):
         raise fit.model
     return fit.model
-
-
-def runs(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
-    """Cut items into even runs of at most `size`."""
-    return [items[run.start : run.stop] for run in even_runs(len(items), -(-len(items) // size))]

@@ -22,13 +22,12 @@ from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit.footprint import Pooling, scored_bytes
-from dvalid.routes.refit.schedule import peak
+from dvalid.routes.refit.schedule import peak, runs
 from dvalid.routes.stream.logistic.newton import Objective, Solution, Unsteady
 from dvalid.routes.stream.logistic.passes import Key, Passes, reduced
 from dvalid.routes.stream.logistic.rows import NotNumbers, dtypes
 from dvalid.routes.stream.logistic.settings import Settings, objection
 from dvalid.routes.stream.logistic.survey import Survey, Surveys
-from dvalid.routes.stream.route import runs
 from dvalid.routes.stream.scoring import SCORING_REMEDY, Fit, Tally, score
 from dvalid.splits.folds import Fold, InsideFold
 
