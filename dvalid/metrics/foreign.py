@@ -30,12 +30,6 @@ _BOUNDS = {  # Of scikit-learn's functions, by name.
     r"(r2|d2_\w+|explained_variance)_score": (-np.inf, 1),
     r"\w+_(error|loss|deviance)": (0, np.inf),
 }
-STREAMING = "Give the workers more memory, or use a built-in metric or a dv.MergeableMetric."
-
-
-def gathering(n_rows: int) -> str:
-    """Name the work of these metrics, for a refusal."""
-    return f"Gathering {n_rows:,} predictions for a metric that is not built in"
 
 
 @dataclass(frozen=True)

@@ -85,19 +85,6 @@ class Scoring:
         """Whether several models can be summarised at once."""
         return self.kinds == (regression.Residuals,) and all(map(is_summed, self.parted))
 
-    @property
-    def bytes_per_row(self) -> int:
-        """About how many bytes the states keep for each scored row; 0 if their size is fixed."""
-        k, numbers = self.target.n_classes, 0
-        if ranking.Ranking in self.kinds:
-            copies = 1 + any(metric.state is ranking.Ranking for metric in self.parted)
-            numbers += 3 * copies * (1 if k == 2 else k)  # For each run, a score and two weights.
-        if Gathered in self.kinds:
-            tables = {metric.needs[0] for metric in self.metrics} - {"predict"}
-            numbers += 4 + k * len(tables)  # The row's number, weight, target and prediction.
-            numbers += bool(self.sampling and self.parted and self.sampling.group_size > 1)
-        return 8 * numbers
-
     def methods(self, model: Any) -> tuple[str, ...]:
         """Return the methods of a model that the metrics call for."""
         methods = ["predict"]

@@ -41,6 +41,10 @@ class Request:
         """How many sets of rows are scored: the test rows, and perhaps the training rows."""
         return 1 + self.train_score
 
+    def scored(self, sizes: tuple[int, int]) -> tuple[int, ...]:
+        """Return how many rows each side has, given a fold's numbers of training and test rows."""
+        return sizes[::-1][: self.n_sides]
+
     @cached_property
     def fewest_trained(self) -> int:
         """How many training rows the fold with the fewest has."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from dvalid.results.held_out import HeldOut
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.choice import Leg, choose
+from dvalid.routes.footprint import Pooling
 from dvalid.routes.keeping.ledgers import KeptLedger
 from dvalid.routes.models import Picked
 from dvalid.routes.problem import Problem
@@ -41,7 +42,11 @@ class Journey:
 
     def costs(self) -> list[Cost]:
         """Return what each leg would spend."""
-        return [leg.route.cost(self.problem, leg.models, self.request) for leg in self.legs]
+        costs = [leg.route.cost(self.problem, leg.models, self.request) for leg in self.legs]
+        pooling = Pooling.of(
+            self.problem, self.request
+        ).refusal()  # On any route, the ledger pools.
+        return [replace(cost, refusal=cost.refusal or pooling) for cost in costs]
 
 
 def wave_size(problem: Problem, is_foreign: bool, n_repeats: int) -> int:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from dvalid.arrays import Array, Floats
+from dvalid.data.columns import MemoryColumn
 from dvalid.data.copies import group_by_row, is_grouped_by_row
+from dvalid.data.layouts import PackedColumn
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Engine
@@ -67,6 +70,19 @@ class Problem:
     def n_features(self) -> int:
         """How many features there are."""
         return max(self.source.columns["X"].row_shape, default=1)
+
+    @property
+    def n_targets(self) -> int:
+        """How many targets a row has."""
+        return int(self.census.example.size)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the features are known to be sparse, without reading any."""
+        features = self.source.columns["X"]
+        if isinstance(features, PackedColumn):
+            return bool(features.description["layout"] == "sparse")
+        return isinstance(features, MemoryColumn) and sparse.issparse(features.values)
 
     @property
     def row_bytes(self) -> int:

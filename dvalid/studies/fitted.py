@@ -17,7 +17,7 @@ from dvalid.routes.bagging.forests import ForestModel
 from dvalid.routes.choice import fit_whole
 from dvalid.routes.lazy import predict_lazily
 from dvalid.routes.models import classifies, configured
-from dvalid.routes.refit.route import score_fitted
+from dvalid.routes.scores import score_fitted
 from dvalid.studies.run import Run, RunOptions
 
 

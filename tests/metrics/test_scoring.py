@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 from dvalid.errors import DvalidError
 from dvalid.metrics.classes import Confusion
+from dvalid.metrics.footprint import StateBytes
 from dvalid.metrics.protocol import MergeableMetric
 from dvalid.metrics.scoring import BUILT_IN, merge
 from tests.metrics.cases import (
@@ -112,7 +113,7 @@ def test_bytes_per_row_is_about_what_the_states_grow_by(metric, k):
     p = given_as(y, {"predict": y, "predict_proba": probability}, k, np.ones(2000))
     scoring = scoring_of(metric, p, confusion=True)
     half, whole = (len(pickle.dumps(scoring.summarise(p.take(np.arange(n))))) for n in (1000, 2000))
-    assert scoring.bytes_per_row == pytest.approx((whole - half) / 1000, abs=1)
+    assert StateBytes.of(scoring).per_row == pytest.approx((whole - half) / 1000, abs=1)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from typing import Self
 
 from dvalid.engine.budget import Budget
 from dvalid.errors import BudgetError
-from dvalid.metrics.foreign import STREAMING, Gathered, gathering
-from dvalid.metrics.ranking import MAX_SCORES
+from dvalid.metrics.footprint import STREAMING, StateBytes, gathering
 from dvalid.metrics.scoring import Scoring
 from dvalid.routes.problem import Problem
 from dvalid.trees.recipe import Recipe
@@ -32,6 +31,10 @@ class Load:
     n_scored: int = 0  # The rows whose votes are counted.
     n_voting: int = 0  # Those on which each tree votes.
     scoring: Scoring | None = None
+
+    def states(self, problem: Problem) -> StateBytes:
+        """Return what the metric states of one score keep of a row."""
+        return StateBytes.of(self.scoring, problem.n_targets) if self.scoring else StateBytes()
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Footprint:
         """
         threads, budget = problem.engine.threads, problem.engine.budget
         ballot = load.n_voting * entries * _ENTRY_BYTES
-        per_tree, claim = 1 + ballot + 2 * _state_bytes(load), job + 2 * ballot
+        per_tree, claim = 1 + ballot + 2 * load.states(problem).on(load.n_scored), job + 2 * ballot
         wave = threads * max(1, min(WAVE_BYTES, budget.room // 8) // per_tree // threads)
         # One wave is cast while the one before it is counted.
         counting = min(2 * wave, load.n_trees) * per_tree + load.n_scored * _tally_bytes(problem)
@@ -83,18 +86,15 @@ class Footprint:
         if whole.memory <= budget.room:
             return whole
         # Large metric states are counted a tree at a time: its two, merged into a total.
-        states = max(0, 6 * _state_bytes(load) - _RESERVED)
+        kept = load.states(problem)
+        states = max(0, 6 * kept.on(load.n_scored) - _RESERVED)
         allowance = min(max(budget.room - fixed - states, 0) // budget.threads, _ALLOWANCE)
         cast = min(4 * problem.engine.threads, load.n_trees)
-        wave = 1 if _state_bytes(load) else cast
+        wave = 1 if kept.on(load.n_scored) else cast
         vote = row.entries * _ENTRY_BYTES
         ballots = wave * vote * load.n_voting // max(load.n_scored, 1)
         piles = n_drawn * 2 * (row.table + 4) + load.n_voting * row.table + n_drawn * row.tree
-        per_row = (
-            _tally_bytes(problem)
-            + 3 * ballots
-            + 4 * (load.scoring.bytes_per_row if load.scoring else 0)
-        )
+        per_row = _tally_bytes(problem) + 3 * ballots + 4 * kept.per_row
         return cls(
             memory=fixed + max(budget.threads * allowance, problem.reading_bytes) + states,
             claim=max(allowance, problem.reading_bytes),
@@ -143,13 +143,6 @@ def _tally_bytes(problem: Problem) -> int:
     return 100 + 56 * len(problem.default)
 
 
-def _state_bytes(load: Load) -> int:
-    if load.scoring is None:
-        return 0
-    n_rows = load.n_scored if Gathered in load.scoring.kinds else min(load.n_scored, MAX_SCORES)
-    return n_rows * load.scoring.bytes_per_row
-
-
 def _fixed_bytes(problem: Problem) -> int:
     """The groups' index; and the bins with their sample, where the reserve does not hold them."""
     groups = problem.census.group_sizes
@@ -160,7 +153,7 @@ def _fixed_bytes(problem: Problem) -> int:
 def _refusal(
     problem: Problem, load: Load, budget: Budget, fixed: int, states: int
 ) -> BudgetError | None:
-    gathers = load.scoring and Gathered in load.scoring.kinds
+    gathers = load.states(problem).gathered
     return (
         budget.refusal(
             f"Indexing {problem.n_features:,} features and the groups, if any,",

@@ -12,15 +12,16 @@ import sklearn
 from dvalid.data.columns import MemoryColumn, dense_row_bytes
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Job
-from dvalid.metrics.foreign import STREAMING, gathering
+from dvalid.metrics.footprint import STREAMING, gathering
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
+from dvalid.routes.footprint import gathered_bytes
 from dvalid.routes.moments.fitted import build
 from dvalid.routes.moments.folds import try_waves
 from dvalid.routes.moments.gathering import NotNumbers, is_numbers
 from dvalid.routes.moments.recipes import Recipe, is_randomized, read
 from dvalid.routes.moments.rowwise import leave_each_out, solve_whole
-from dvalid.routes.moments.schedule import Schedule, batches, gathered_bytes, summary_size, width_of
+from dvalid.routes.moments.schedule import Schedule, batches, summary_size, width_of
 from dvalid.routes.moments.solving import Solver
 from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge

@@ -1,11 +1,10 @@
 """How many folds share a pair of passes, and the memory that takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
-from dvalid.metrics.foreign import Gathered
-from dvalid.metrics.ranking import MAX_SCORES, Ranking
 from dvalid.results.outcome import Request
+from dvalid.routes.footprint import gathered_bytes, state_bytes
 from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.gathering import BATCH_BYTES
 from dvalid.routes.moments.passes import Passes, jobs_at_once
@@ -18,7 +17,7 @@ _SCORING_COPIES = 3  # Of one metric state: joined, sorted, and in the metric's 
 
 def width_of(problem: Problem) -> int:
     """Return how many columns the moments have."""
-    return problem.n_features + (0 if problem.target.n_classes else problem.census.example.size)
+    return problem.n_features + (0 if problem.target.n_classes else problem.n_targets)
 
 
 def summary_size(problem: Problem, diagonal: bool) -> int:
@@ -69,7 +68,7 @@ def batches(problem: Problem, solver: Solver, request: Request) -> list[Solver]:
 
 def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tuple[int, int]:
     """The bytes that a job takes in any case, and those for each cell."""
-    width, n_targets = width_of(problem), int(problem.census.example.size)
+    width, n_targets = width_of(problem), problem.n_targets
     size, recipes = summary_size(problem, solver.form.diagonal) + 4 * width, solver.recipes.values()
     summary, n_scores = 8 * size * (1 + solver.form.plain), max(problem.target.n_classes, n_targets)
     rules = [size if "Quadratic" in r.final.name else 2 * n_scores * width for r in recipes]
@@ -83,29 +82,10 @@ def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tup
     if request.predictions:
         fixed += 8 * (3 + 2 * n_scores) * problem.block_rows * n_repeats * len(recipes)
     # Gathered rows outlast their wave: nothing is booked until all folds are free of doubt.
-    gathered, ranked = gathered_bytes(problem, request), _ranked_bytes(request)
+    gathered = gathered_bytes(problem, request)
+    ranked = sum(map(state_bytes(problem, request).ranking, request.scored(request.split.largest)))
     fixed += gathered * len(recipes) + _SCORING_COPIES * (gathered // n_repeats + 2 * ranked)
     if sampling := request.scoring.sampling:  # Over all folds, at most one part for each unit.
         filled = min(1, problem.n_units / sampling.limit)
         fixed += int(2 * filled * request.scoring.fixed_bytes) * len(recipes)
     return fixed, cell + ranked * len(recipes)
-
-
-def gathered_bytes(problem: Problem, request: Request) -> int:
-    """Return what metrics that are not mergeable keep of one candidate, on all folds."""
-    scoring, split = request.scoring, request.split
-    if Gathered not in scoring.kinds:
-        return 0
-    row = replace(scoring, kinds=(Gathered,)).bytes_per_row + 16 * (problem.census.example.size - 1)
-    row += 8 * problem.target.n_classes * request.predictions
-    sizes = [split.largest] if split.rowwise else [fold.sizes for fold in split.folds]
-    n_rows = sum(n_test + n_train * request.train_score for n_train, n_test in sizes)
-    return int(row * n_rows * len(split.folds) // len(sizes))
-
-
-def _ranked_bytes(request: Request) -> int:
-    """What ranking metrics keep of one candidate, on one fold."""
-    if Ranking not in request.scoring.kinds:
-        return 0
-    n_rows = sum(min(n, MAX_SCORES) for n in request.split.largest[::-1][: request.n_sides])
-    return replace(request.scoring, kinds=(Ranking,)).bytes_per_row * n_rows

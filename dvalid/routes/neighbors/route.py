@@ -11,6 +11,7 @@ from dvalid.engine.base import Handle, Job
 from dvalid.metrics.scoring import States, merge
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
+from dvalid.routes.footprint import Pooling, peak
 from dvalid.routes.models import own_params
 from dvalid.routes.neighbors.searches import repeats, runs, search_for
 from dvalid.routes.neighbors.sizes import Sizes
@@ -18,9 +19,7 @@ from dvalid.routes.neighbors.task import Found, Task, look_up
 from dvalid.routes.neighbors.votes import Voter
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
-from dvalid.routes.refit.footprint import Pooling
-from dvalid.routes.refit.loading import is_sparse
-from dvalid.routes.refit.schedule import even_runs, peak
+from dvalid.routes.runs import even_runs
 
 NAME = "neighbors"
 HOW = "one exact search finds the neighbours for every k, and folds are masks"
@@ -65,7 +64,7 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
             return f"the neighbors route does not serve {name}={value!r}"
     if problem.weighted:
         return "the rows have weights"
-    if is_sparse(problem.source.columns["X"]):
+    if problem.is_sparse:
         return "the features are sparse"
     if model.n_neighbors > request.fewest_trained:
         return f"n_neighbors={model.n_neighbors} is more than a fold's training rows"

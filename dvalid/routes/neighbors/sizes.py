@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from dvalid.results.outcome import Request
+from dvalid.routes.footprint import state_bytes
 from dvalid.routes.problem import Problem
 
 _MOST_BYTES = 2**30  # More would save next to no time.
@@ -37,7 +38,7 @@ class Sizes:
         # A searched row is held as read, in leaf order, packed, and in the slab that comes next.
         slab = 29 * n_features + 3 * labels
         scored = (k + 1) * (64 + labels - 32) + 3 * outputs
-        states = n_voters * request.n_sides * request.scoring.bytes_per_row
+        states = n_voters * request.n_sides * state_bytes(problem, request).per_row
         free = min(engine.budget.share - problem.reading_bytes, _MOST_BYTES)
         scoring = min(_SCORING_BYTES, max(free, 0) // 8)
         scored_rows = max(scoring // scored, _FEWEST_ROWS)

@@ -18,7 +18,7 @@ from dvalid.routes.permuted.procedure import Procedure
 from dvalid.routes.permuted.together import together, tuning_of
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit import route as refit
-from dvalid.routes.refit.schedule import runs
+from dvalid.routes.runs import runs
 from dvalid.splits.splitters import Splitter
 
 _MOST_COLUMNS = 256  # Targets in one pass. By then its arithmetic outweighs the read.
@@ -36,7 +36,7 @@ class Series:
     def run(self, numbers: Sequence[int]) -> None:
         """Run numbered permutations, in rising order."""
         left: list[int] = []
-        for some in runs(numbers, max(1, _MOST_COLUMNS // self.problem.census.example.size)):
+        for some in runs(numbers, max(1, _MOST_COLUMNS // self.problem.n_targets)):
             # What stops one batch would stop the next, after as many passes in vain.
             left += some if left or not self._share_passes(some) else []
         if left and not left[0]:  # What is refused, or always fails, shows on the true targets.

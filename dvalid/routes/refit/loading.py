@@ -7,20 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from dvalid.arrays import Array, Ints
 from dvalid.block import Block
-from dvalid.data.columns import Column, MemoryColumn
-from dvalid.data.layouts import PackedColumn
 from dvalid.splits.folds import Fold, has_copies
-
-
-def is_sparse(features: Column) -> bool:
-    """Return whether the features are known to be sparse, without reading any."""
-    if isinstance(features, PackedColumn):
-        return bool(features.description["layout"] == "sparse")
-    return isinstance(features, MemoryColumn) and sparse.issparse(features.values)
 
 
 def stack(blocks: Iterable[Block], n_rows: int) -> Block:

@@ -11,21 +11,18 @@ from sklearn.base import clone
 from dvalid.data.source import Source
 from dvalid.engine.attached import View
 from dvalid.engine.base import Fits, Handle, Job
-from dvalid.engine.sharing import native_threads
-from dvalid.metrics.foreign import STREAMING, Gathered, gathering
-from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
+from dvalid.routes.footprint import peak
 from dvalid.routes.keeping.remainder import n_unbooked, unbooked
 from dvalid.routes.models import cap_jobs, in_portions, is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.refit.fitting import Fitter
-from dvalid.routes.refit.footprint import Pooling, fit_bytes, remedy
+from dvalid.routes.refit.footprint import fit_bytes, remedy
 from dvalid.routes.refit.loading import copy_of, stack
-from dvalid.routes.refit.outputs import predictions
 from dvalid.routes.refit.prefixes import step_keys
-from dvalid.routes.refit.schedule import Schedule, peak
+from dvalid.routes.refit.schedule import Schedule
 from dvalid.routes.refit.trial import Entrant, try_folds
 
 NAME = "refit"
@@ -61,7 +58,7 @@ def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     (n_train, n_test), some = request.split.largest, list(next(in_portions(models)).values())
     what = f"Fitting {type(some[0]).__name__} on {n_train:,} rows"
     passes = n_jobs * (1 + (n_test > n_train))
-    refusal = budget.refusal(what, memory, remedy(some)) or Pooling.of(problem, request).refusal()
+    refusal = budget.refusal(what, memory, remedy(some))
     return Cost(n_jobs, passes, peak(budget, memory, n_jobs), refusal=refusal)
 
 
@@ -165,26 +162,3 @@ def _fit(fitter: Fitter, n_rows: int, source: Source) -> Any:
     model = clone(fitter.model)
     fitter.fit(model, stack(map(copy_of, source.labelled()), n_rows))
     return model
-
-
-def score_fitted(problem: Problem, model: Any, scoring: Scoring) -> States:
-    """Return the metric states of a fitted model on all labelled rows."""
-    engine = problem.engine
-    spans, n_rows = problem.source.spans(4 * engine.threads), problem.census.n_rows
-    if Gathered in scoring.kinds:
-        engine.budget.require(gathering(n_rows), 3 * n_rows * scoring.bytes_per_row, STREAMING)
-    work = partial(_score, scoring, scoring.methods(model), engine.cores_per_job(len(spans)))
-    inputs = (problem.data.handle, engine.share(model))
-    engine.progress.start(problem.source.n_blocks, "block")
-    parts = engine.keep([Job("score", partial(work, span), inputs, len(span)) for span in spans])
-    return engine.gather([Job("states", tuple, (engine.reduce(merge, parts),))])[0]  # type: ignore[no-any-return]
-
-
-def _score(
-    scoring: Scoring, methods: Sequence[str], cores: int, span: range, source: Source, model: Any
-) -> States:
-    with native_threads(cores):
-        blocks = filter(len, source.labelled(span))
-        return merge(
-            scoring.summarise(predictions(model, methods, scoring.target, b)) for b in blocks
-        )

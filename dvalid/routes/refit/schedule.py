@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias
 
 from dvalid.data.columns import MemoryColumn
-from dvalid.engine.budget import Budget
 from dvalid.results.outcome import Request
+from dvalid.routes.footprint import Pooling, scored_bytes, state_bytes
 from dvalid.routes.problem import Problem
-from dvalid.routes.refit.footprint import Pooling, fit_bytes, scored_bytes
+from dvalid.routes.refit.footprint import fit_bytes
 from dvalid.routes.refit.prefixes import costly_keys
 from dvalid.routes.refit.trial import Entrant
+from dvalid.routes.runs import ranges, runs
 
 # Enough jobs per thread to even out the load; past that, fits share a job and its read.
 _JOBS_IN_MEMORY = 24
@@ -20,7 +20,6 @@ _JOBS_ON_A_STORE = 6
 _MOST_FITS = 1024
 _MOST_ENTRANTS = 64  # Of those that share only a read. Each is some hundred bytes of the task.
 
-_Item = TypeVar("_Item")
 Batch: TypeAlias = tuple[Sequence[Entrant], range]
 """Some candidates on a run of folds."""
 
@@ -42,7 +41,8 @@ class Schedule:
         Those with a costly first step in common are kept together, if memory allows.
         """
         budget, split, threads = problem.engine.budget, request.split, problem.engine.threads
-        scored = problem.census.n_rows * (request.scoring.bytes_per_row + 24 * request.predictions)
+        per_row = state_bytes(problem, request).per_row + 24 * request.predictions
+        scored = problem.census.n_rows * per_row
         size = partial(fit_bytes, problem, *split.largest)
         in_memory = isinstance(problem.source.columns["X"], MemoryColumn)
         n_jobs = threads * (_JOBS_IN_MEMORY if in_memory else _JOBS_ON_A_STORE)
@@ -61,7 +61,7 @@ class Schedule:
         def on_folds(groups: Sequence[Sequence[Entrant]]) -> list[Batch]:
             lengths = (max(per_job // len(g), 1) if split.leaves_one_out else 1 for g in groups)
             pairs = zip(groups, lengths, strict=True)
-            return [(group, run) for group, most in pairs for run in _runs(len(split.folds), most)]
+            return [(group, run) for group, most in pairs for run in ranges(len(split.folds), most)]
 
         batches = _fill_last_round(on_folds(families), threads)
         batches += on_folds(runs(others, min(per_job, _MOST_ENTRANTS)))
@@ -79,14 +79,14 @@ class Schedule:
 
 def _families(
     entrants: Sequence[Entrant], most: int
-) -> tuple[list[list[Entrant]], Sequence[Entrant]]:
+) -> tuple[list[Sequence[Entrant]], Sequence[Entrant]]:
     """Return the groups that have a costly step in common, and the other entrants."""
     groups: dict[tuple[str, ...], list[Entrant]] = {}
     for entrant in entrants:
         groups.setdefault(costly_keys(entrant.fitter, entrant.keys), []).append(entrant)
     families = [group for keys, group in groups.items() if keys and min(len(group), most) > 1]
     taken = {entrant.number for family in families for entrant in family}
-    cut = [f[run.start : run.stop] for f in families for run in _runs(len(f), most)]
+    cut = [run for family in families for run in runs(family, most)]
     return cut, [entrant for entrant in entrants if entrant.number not in taken]
 
 
@@ -105,23 +105,3 @@ def _fill_last_round(batches: list[Batch], threads: int) -> list[Batch]:
         for group, run in batches[-n_left:]
         for i in range(min(n_parts, len(group)))
     ]
-
-
-def _runs(n_items: int, size: int) -> list[range]:
-    """Cut items into even runs of at most `size`."""
-    return even_runs(n_items, -(-n_items // int(size))) if n_items else []
-
-
-def runs(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
-    """Return the items themselves, in even runs of at most `size`."""
-    return [items[run.start : run.stop] for run in _runs(len(items), size)]
-
-
-def even_runs(n_items: int, n_runs: int) -> list[range]:
-    """Cut items into runs whose lengths differ by one at most."""
-    return [range(*ends) for ends in pairwise(n_items * i // n_runs for i in range(n_runs + 1))]
-
-
-def peak(budget: Budget, memory: int, n_jobs: int) -> int:
-    """Return what a worker holds when it runs as many of these jobs as it can."""
-    return memory * max(1, min(budget.room // memory, budget.threads, n_jobs))

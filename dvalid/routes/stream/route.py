@@ -13,12 +13,12 @@ from dvalid.engine.base import Fits, Job
 from dvalid.engine.sharing import native_threads
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
+from dvalid.routes.footprint import Pooling, peak, scored_bytes
 from dvalid.routes.keeping.remainder import n_unbooked, unbooked
 from dvalid.routes.models import cap_jobs, in_portions, is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
-from dvalid.routes.refit.footprint import Pooling, scored_bytes
-from dvalid.routes.refit.schedule import peak, runs
+from dvalid.routes.runs import runs
 from dvalid.routes.stream.epochs import Epochs
 from dvalid.routes.stream.reading import Readers, readers
 from dvalid.routes.stream.recipe import Needs, Recipe, Wrapper, kindred
@@ -67,7 +67,6 @@ class WrapperRoute:
         refusal = budget.refusal(needs.what, needs.memory, needs.remedy) or budget.refusal(
             "Scoring a fold", memory, SCORING_REMEDY
         )
-        refusal = refusal or Pooling.of(problem, request).refusal()
         return Cost(len(shifts), passes, at_once * memory, scratch, refusal)
 
     def run(self, problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:

@@ -208,7 +208,7 @@ def test_gathered_metrics_keep_to_the_budget(options):
 
 
 def test_the_projection_for_a_ranking_stops_growing_with_the_rows(monkeypatch):
-    monkeypatch.setattr("dvalid.routes.moments.schedule.MAX_SCORES", 100)
+    monkeypatch.setattr("dvalid.metrics.footprint.MAX_SCORES", 100)
 
     def extra(n_rows):
         data = np.zeros((n_rows, 1)), np.arange(n_rows) % 2

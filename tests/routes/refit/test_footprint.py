@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 from sklearn.metrics import accuracy_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import dvalid as dv
 from dvalid.engine.budget import RESERVE
@@ -42,6 +42,17 @@ def test_refit_counts_the_training_rows_of_every_fold():
     assert not dv.plan(DummyClassifier(), (X, Y), **options).refusal
     refusal = dv.plan(DummyClassifier(), (X, Y), train_score=True, **options).refusal
     assert "Gathering 1,200,000 predictions" in refusal
+
+
+@pytest.mark.parametrize(
+    "model", [DummyRegressor(), Ridge(), KNeighborsRegressor(), dv.ForestRegressor(2)], ids=str
+)
+def test_every_route_counts_each_target_of_a_gathered_row(model):
+    options = {"memory_limit": "200MB", "metrics": "neg_median_absolute_error"}
+    wide = X, np.tile(X, 10)
+    assert not dv.plan(model, wide, memory_limit="200MB").refusal
+    assert not dv.plan(model, (X, X[:, 0]), **options).refusal
+    assert "Gathering" in dv.plan(model, wide, **options).refusal
 
 
 def test_a_refit_task_plans_for_the_predictions_of_all_its_candidates(monkeypatch):

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from dvalid.results.outcome import Request
+from dvalid.routes.footprint import gathered_bytes
 from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.passes import jobs_at_once
-from dvalid.routes.moments.schedule import gathered_bytes
 from dvalid.routes.moments.shared.forms import Tall, Wide
 from dvalid.routes.moments.shared.reading import SharedPasses, run_length
 from dvalid.routes.moments.shared.scoring import is_summed

@@ -19,10 +19,10 @@ from dvalid.engine.sharing import native_threads
 from dvalid.errors import BudgetError
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
+from dvalid.routes.footprint import Pooling, peak, scored_bytes
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
-from dvalid.routes.refit.footprint import Pooling, scored_bytes
-from dvalid.routes.refit.schedule import peak, runs
+from dvalid.routes.runs import runs
 from dvalid.routes.stream.logistic.newton import Objective, Solution, Unsteady
 from dvalid.routes.stream.logistic.passes import Key, Passes, reduced
 from dvalid.routes.stream.logistic.rows import NotNumbers, dtypes

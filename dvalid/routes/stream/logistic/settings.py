@@ -14,9 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
 from dvalid.arrays import Array, Features, Floats
-from dvalid.data.columns import Column, dense_row_bytes
+from dvalid.data.columns import dense_row_bytes
 from dvalid.routes.problem import Problem
-from dvalid.routes.refit.loading import is_sparse
 from dvalid.routes.stream.learning import steps_of
 from dvalid.routes.stream.logistic.rows import may_be_numbers
 from dvalid.routes.stream.logistic.survey import Survey
@@ -47,13 +46,14 @@ def objection(model: Any, problem: Problem) -> str | None:
         return f"Newton passes do not heed these values of {unknown}"
     if problem.weighted and sklearn.get_config()["enable_metadata_routing"]:
         return "Newton passes do not heed requests for routed weights"
-    return _unsuited(problem.source.columns["X"], any(step.with_mean for step in head))
+    return _unsuited(problem, any(step.with_mean for step in head))
 
 
-def _unsuited(features: Column, centres: bool) -> str | None:
+def _unsuited(problem: Problem, centres: bool) -> str | None:
+    features = problem.source.columns["X"]
     if not may_be_numbers(features):
         return "Newton passes take only columns of numbers"
-    if centres and is_sparse(features):
+    if centres and problem.is_sparse:
         return "StandardScaler does not centre sparse rows"
     if dense_row_bytes(features.row_shape) > _SPARSEST * features.row_bytes:
         return "Newton passes would make very sparse rows dense"

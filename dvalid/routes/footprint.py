@@ -1,0 +1,75 @@
+"""The memory that scoring takes on any route, and what a worker holds of a route's jobs."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from dvalid.engine.budget import Budget
+from dvalid.errors import BudgetError
+from dvalid.metrics.footprint import STREAMING, StateBytes, gathering
+from dvalid.results.outcome import Request
+from dvalid.routes.problem import Problem
+
+_POOLING_COPIES = 2  # The folds' predictions are joined, and then sorted.
+
+
+def peak(budget: Budget, memory: int, n_jobs: int) -> int:
+    """Return what a worker holds when it runs as many of these jobs as it can."""
+    return memory * max(1, min(budget.room // memory, budget.threads, n_jobs))
+
+
+def state_bytes(problem: Problem, request: Request) -> StateBytes:
+    """Return what one candidate's metric states keep of a row."""
+    return StateBytes.of(request.scoring, problem.n_targets, request.predictions)
+
+
+def scored_bytes(problem: Problem, request: Request) -> int:
+    """Return about what one fit's scores and predictions take, where that grows with the rows."""
+    sides = request.scored(request.split.largest)
+    kept = (
+        sides[0]
+        * request.predictions
+        * (16 + 16 * problem.n_targets + 8 * problem.target.n_classes)
+    )
+    return sum(map(state_bytes(problem, request).on, sides)) + kept
+
+
+def gathered_bytes(problem: Problem, request: Request) -> int:
+    """Return what metrics that are not mergeable keep of one candidate, on all folds."""
+    row = state_bytes(problem, request).gathered
+    return row and row * _rows_by_repeat(request).total()
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """The predictions that a metric which is not built in gathers from all folds of a repeat."""
+
+    budget: Budget
+    n_rows: int  # For one candidate; 0 if there is no such metric.
+    n_bytes: int
+
+    @classmethod
+    def of(cls, problem: Problem, request: Request) -> Self:
+        """Count the rows of the largest repeat."""
+        states = state_bytes(problem, request)
+        n_rows = max(_rows_by_repeat(request).values()) if states.gathered else 0
+        return cls(problem.engine.budget, n_rows, n_rows * states.per_row)
+
+    def at_once(self, wanted: int) -> int:
+        """Return how many of so many candidates may await their last fold together."""
+        if not self.n_bytes:
+            return wanted
+        return max(1, min(wanted, self.budget.room // self.n_bytes - _POOLING_COPIES))
+
+    def refusal(self, n_candidates: int = 1) -> BudgetError | None:
+        """Return the error if this many may not."""
+        needed, what = (n_candidates + _POOLING_COPIES) * self.n_bytes, n_candidates * self.n_rows
+        return self.budget.refusal(gathering(what), needed, STREAMING)
+
+
+def _rows_by_repeat(request: Request) -> Counter[int]:
+    split, scored = request.split, Counter[int]()
+    folds, alike = ([split.folds[0]], len(split.folds)) if split.rowwise else (split.folds, 1)
+    for fold in folds:
+        scored[fold.repeat] += alike * int(sum(request.scored(fold.sizes)))
+    return scored
