@@ -1,7 +1,9 @@
 """Collect a sweep's outcomes, in whatever order they arrive."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,7 @@ class Ledger:
         self.failure = np.full((n_candidates, len(self.folds)), "", object)
         self.routes = np.full(n_candidates, "", object)
         self.chosen: dict[tuple[int, int], str] = {}  # By (candidate, fold), for a `Search`.
+        self.restored: dict[int, Collection[int]] = {}  # By candidate, the folds that need no fit.
         self.error_bound = 0.0
         n_tested = len(split.folds) if len(split.folds) > 1 else self.folds[0].sizes[1]
         self.uncertainty = Uncertainty(scoring, n_candidates, len(self._n_folds), n_tested)
@@ -60,6 +63,21 @@ class Ledger:
         for outcome in outcomes:
             self.add(outcome)
 
+    def unbooked(
+        self, candidates: Sequence[int], folds: Sequence[int]
+    ) -> Iterator[tuple[list[int], range]]:
+        """Cut some candidates on a run of folds into the batches that a checkpoint lacks."""
+        whole, batches = range(folds[0], folds[-1] + 1), defaultdict(list)
+        for candidate in candidates:
+            for run in _gaps(whole, self.restored.get(candidate, ())):
+                batches[run].append(candidate)
+        return ((own, run) for run, own in batches.items())
+
+    def n_unbooked(self, candidates: Iterable[int]) -> int:
+        """Return how many fits some candidates still need."""
+        n_folds = len(self.request.split.folds)
+        return sum(n_folds - len(self.restored.get(candidate, ())) for candidate in candidates)
+
     def raise_if_all_failed(self) -> None:
         """Raise the first error if not one fit succeeded."""
         if not self._any_success:
@@ -86,3 +104,10 @@ class Ledger:
         if scoring.target.n_classes:
             table = scoring.state(whole.states[0], Confusion).table
             self.confusion[candidate] += table / len(self._n_folds)
+
+
+def _gaps(folds: range, booked: Collection[int]) -> list[range]:
+    if not booked:
+        return [folds]
+    runs = (list(run) for is_booked, run in groupby(folds, booked.__contains__) if not is_booked)
+    return [range(run[0], run[-1] + 1) for run in runs]

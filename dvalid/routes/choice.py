@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.bagging import route as bagging
 from dvalid.routes.models import Picked
@@ -36,6 +37,19 @@ class Leg:
     route: Route
     models: Picked
     reasons: dict[str, None] = field(default_factory=dict)
+
+    def shares_table(self, request: Request) -> bool:
+        """Return whether the result lists each row's neighbours, as many as any candidate needs."""
+        return request.predictions and self.route.NAME == "neighbors"
+
+    def due(self, ledger: Ledger) -> tuple[Picked, list[int]]:
+        """Return the candidates that the route must run, and those that it once handed back."""
+        if not ledger.restored:
+            return self.models, []
+        left = [number for number in self.models if ledger.n_unbooked([number])]
+        own = Picked(self.models, (n for n in left if ledger.routes[n] in ("", self.route.NAME)))
+        back = [number for number in left if number not in own]
+        return self.models if own and self.shares_table(ledger.request) else own, back
 
 
 def choose(models: Sequence[Any], problem: Problem, request: Request | None) -> list[Leg]:

@@ -70,15 +70,15 @@ def travel(
     """
     for journey in journeys:
         _refuse(journey.costs())
-    ledgers = [_open_ledger(journey) for journey in journeys]
-    kept = [ledger for ledger in ledgers if isinstance(ledger, KeptLedger)]
-    showing = journeys[0].problem.showing
+    if (checkpoint := journeys[0].problem.checkpoint) is None:
+        return book(journeys, [Ledger(j.request, len(j.models), _held_out(j)) for j in journeys])
+    kept = [KeptLedger(j.problem, checkpoint, j.legs, j.request, _held_out(j)) for j in journeys]
+    showing = checkpoint.showing
     with showing(lambda: show([own.so_far() for own in kept])) if show else nullcontext():
-        book(journeys, ledgers)
-    return ledgers
+        return book(journeys, kept)
 
 
-def book(journeys: Sequence[Journey], ledgers: Sequence[Ledger]) -> None:
+def book(journeys: Sequence[Journey], ledgers: Sequence[Ledger]) -> list[Ledger]:
     """Run journeys whose costs have been accepted, and enter their outcomes in given ledgers."""
     progress, errands = journeys[0].problem.engine.progress, []
     is_many = sum(any(leg.route is not refit for leg in j.legs) for j in journeys) > 1
@@ -89,13 +89,14 @@ def book(journeys: Sequence[Journey], ledgers: Sequence[Ledger]) -> None:
             advance(1)
     if errands:
         refit.run_together(errands)
+    return list(ledgers)
 
 
 def _run_all_but_refits(journey: Journey, ledger: Ledger) -> Picked:
     """Return the candidates that are left to be refitted."""
     left: list[int] = []
     for leg in journey.legs:
-        due, back = ledger.due(leg) if isinstance(ledger, KeptLedger) else (leg.models, [])
+        due, back = leg.due(ledger)
         if leg.route is refit:
             left += due
             continue
@@ -114,17 +115,9 @@ def _refuse(costs: list[Cost]) -> None:
             raise cost.refusal
 
 
-def _open_ledger(journey: Journey) -> Ledger:
-    problem, request = journey.problem, journey.request
-    held_out = _open_held_out(journey) if request.predictions else None
-    if problem.checkpoint is None:
-        return Ledger(request, len(journey.models), held_out)
-    ledger = KeptLedger(problem, problem.checkpoint, journey.legs, request, held_out)
-    ledger.restore()
-    return ledger
-
-
-def _open_held_out(journey: Journey) -> HeldOut:
+def _held_out(journey: Journey) -> HeldOut | None:
+    if not journey.request.predictions:
+        return None
     problem = journey.problem
     held_out = HeldOut(problem.target, problem.census, len(journey.models), journey.request.split)
     starts = problem.census.starts

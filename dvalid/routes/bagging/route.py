@@ -22,7 +22,6 @@ from dvalid.routes.bagging.folds import Family, Trial
 from dvalid.routes.bagging.footprint import Footprint, tree_bytes
 from dvalid.routes.bagging.forests import batches, fit_forest
 from dvalid.routes.bagging.stock import Stock
-from dvalid.routes.keeping.remainder import unbooked
 from dvalid.routes.models import is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
@@ -128,7 +127,7 @@ def _due(problem: Problem, families: list[Family], ledger: Ledger, fold: int) ->
     split, source = request.split, problem.source
     rows = source if split.out_of_bag else source.select(split.side(fold, 0))
     for family in families:
-        if not (left := next(unbooked(ledger, list(family.sizes), [fold]), None)):
+        if not (left := next(ledger.unbooked(list(family.sizes), [fold]), None)):
             problem.engine.progress.advance(family.largest.n_trees)
             continue
         stock = Stock.for_votes(problem.checkpoint, family.largest, rows, request.train_score)

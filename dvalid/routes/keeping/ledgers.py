@@ -18,7 +18,6 @@ from dvalid.results.held_out import HeldOut
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.choice import Leg
-from dvalid.routes.models import Picked
 from dvalid.routes.problem import Problem
 
 _Holder = TypeVar("_Holder")
@@ -52,7 +51,6 @@ class KeptLedger(Ledger):
     ) -> None:
         recorder: Any = held_out and _Recorder(held_out, self)
         super().__init__(request, sum(len(leg.models) for leg in legs), recorder)
-        self.restored: dict[int, Any] = {}  # The folds of each candidate that need no fit.
         self._checkpoint, self._held_out, self._legs = checkpoint, held_out, legs
         asked, classes = checkpoint.identity.with_classes(_asked(request))
         self._codec = Codec(classes, request.scoring.target)
@@ -62,6 +60,7 @@ class KeptLedger(Ledger):
         self._unclosed: defaultdict[int, list[Any]] = defaultdict(list)  # For `so_far`.
         self._n_booked = Counter[int]()
         self._lock, self._is_restored = threading.Lock(), False
+        self._restore_all()
 
     def add(self, outcome: Outcome) -> None:
         """Book an outcome, and save it."""
@@ -73,23 +72,6 @@ class KeptLedger(Ledger):
             self._save(outcome)
         else:
             self._book(outcome, self.held_out)
-
-    def restore(self) -> None:
-        """Book what the checkpoint holds."""
-        position, keys = self._checkpoint.position, self._keys
-        for leg in self._legs:
-            saved = [number for number in leg.models if position(keys[number])]
-            for number in sorted(saved, key=lambda number: position(keys[number])):
-                self._restore(number)
-        self._is_restored = True
-
-    def due(self, leg: Leg) -> tuple[Picked, list[int]]:
-        """Return the candidates that a leg's route must run, and those that it has handed back."""
-        n_folds = len(self.request.split.folds)
-        left = [number for number in leg.models if len(self.restored.get(number, ())) < n_folds]
-        own = Picked(leg.models, (n for n in left if self.routes[n] in ("", leg.route.NAME)))
-        back = [number for number in left if number not in own]
-        return leg.models if own and _shares_table(leg, self.request) else own, back
 
     def so_far(self) -> Ledger:
         """Return a copy in which what is unfinished is NaN."""
@@ -110,7 +92,7 @@ class KeptLedger(Ledger):
     def note(self, number: int | None, call: str, *arguments: Any) -> None:
         """Save a call that entered predictions, of one candidate or of all the neighbours'."""
         if number is None:
-            (leg,) = (leg for leg in self._legs if _shares_table(leg, self.request))
+            (leg,) = (leg for leg in self._legs if leg.shares_table(self.request))
             number = min(leg.models, key=self._keys.__getitem__)
         key = f"{self._keys[number]}/{self._attempt}/{self._n_parts[number]}"
         self._n_parts[number] += 1
@@ -144,6 +126,14 @@ class KeptLedger(Ledger):
                 return
             own = outcome.folds, outcome.scores, outcome.fit_times, outcome.failures
             self._unclosed[number] += [] if split.rowwise else [own]
+
+    def _restore_all(self) -> None:
+        position, keys = self._checkpoint.position, self._keys
+        for leg in self._legs:
+            saved = [number for number in leg.models if position(keys[number])]
+            for number in sorted(saved, key=lambda number: position(keys[number])):
+                self._restore(number)
+        self._is_restored = True
 
     def _restore(self, number: int) -> None:
         n_folds, replayed = len(self.request.split.folds), Counter[str]()
@@ -221,18 +211,13 @@ def _asked(request: Request) -> dict[str, Any]:
     return fields(request) | {"split": fields(request.split) | {"folds": len(request.split.folds)}}
 
 
-def _shares_table(leg: Leg, request: Request) -> bool:
-    """Whether the result lists each row's neighbours, as many as any of the candidates needs."""
-    return request.predictions and leg.route.NAME == "neighbors"
-
-
 def _keys(
     checkpoint: Checkpoint, study: str, legs: Sequence[Leg], request: Request
 ) -> dict[int, str]:
     keys: dict[int, str] = {}
     for leg in legs:
         own = {n: checkpoint.key(study, leg.route.NAME, model) for n, model in leg.models.items()}
-        if _shares_table(leg, request):
+        if leg.shares_table(request):
             company = fingerprint(sorted(own.values()))
             own = {number: fingerprint(key, company) for number, key in own.items()}
         keys |= own

@@ -1,7 +1,6 @@
 """Collect the verdicts of a study, from its checkpoint where that has them."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 from dvalid.results.randomization import Verdict
@@ -32,7 +31,7 @@ def collect(
         keys = [checkpoint.key("verdict", study, number) for number in numbers]
         verdicts = list(map(checkpoint.get, keys))
     missing = [number for number in numbers if verdicts[number] is None]
-    showing = checkpoint.showing(lambda: show(verdicts.copy())) if checkpoint else nullcontext()
+    showing = problem.showing(lambda: show(verdicts.copy()))
     with showing, problem.engine.progress.counting(len(missing), "permutation") as advance:
 
         def receive(number: int, verdict: Verdict) -> None:

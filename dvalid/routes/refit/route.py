@@ -14,7 +14,6 @@ from dvalid.engine.base import Fits, Handle, Job
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.footprint import peak
-from dvalid.routes.keeping.remainder import n_unbooked, unbooked
 from dvalid.routes.models import cap_jobs, in_portions, is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
@@ -83,7 +82,7 @@ def run_together(errands: Sequence[Errand]) -> None:
     engine = data.engine
     orders = [(errand.problem.data.view, errand.ledger.request) for errand in errands]
     inputs = ((data.root or data).handle, engine.share(orders))
-    n_fits = sum(n_unbooked(errand.ledger, errand.models) for errand in errands)
+    n_fits = sum(errand.ledger.n_unbooked(errand.models) for errand in errands)
     cores = engine.cores_per_job(n_fits)
 
     def jobs(number: int, errand: Errand) -> Iterator[Job]:
@@ -94,7 +93,7 @@ def run_together(errands: Sequence[Errand]) -> None:
                 batch = _Batch(
                     number, request, own, inputs, cores, schedule.memory, schedule.spare_bytes
                 )
-                yield from starmap(batch.job, unbooked(errand.ledger, list(own), folds))
+                yield from starmap(batch.job, errand.ledger.unbooked(list(own), folds))
 
     def receive(position: int, result: tuple[int, list[Outcome]]) -> None:
         errands[result[0]].ledger.receive(position, result[1])

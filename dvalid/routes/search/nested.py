@@ -12,7 +12,6 @@ from dvalid.metrics.scoring import Scoring
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.journeys import Journey, book, travel, wave_size
-from dvalid.routes.keeping.remainder import unbooked
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.search.relay import Relay, one_fold
@@ -47,7 +46,7 @@ def cost(problem: Problem, tunings: Sequence[Tuning], request: Request) -> Cost:
 def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
     """Book each numbered search on each outer fold."""
     folds = range(len(ledger.request.split.folds))
-    places = ((n, fold) for n in tunings for _, run in unbooked(ledger, [n], folds) for fold in run)
+    places = ((n, fold) for n in tunings for _, run in ledger.unbooked([n], folds) for fold in run)
     size = min(
         wave_size(problem, not isinstance(cv, Splitter), getattr(cv, "repeats", 1))
         for cv in (tuning.splitter for tuning in tunings.values())

@@ -14,7 +14,6 @@ from dvalid.engine.sharing import native_threads
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.footprint import Pooling, peak, scored_bytes
-from dvalid.routes.keeping.remainder import n_unbooked, unbooked
 from dvalid.routes.models import cap_jobs, in_portions, is_untrusted
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
@@ -72,7 +71,7 @@ class WrapperRoute:
     def run(self, problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
         """Fit and score each numbered candidate on each fold."""
         engine, request = problem.engine, ledger.request
-        n_fits = n_unbooked(ledger, models)
+        n_fits = ledger.n_unbooked(models)
         cores = engine.cores_per_job(n_fits)
         name = "loo" if request.split.leaves_one_out else "fold"
         inputs, reader_of = (problem.data.handle, engine.share(request)), readers(engine)
@@ -93,7 +92,7 @@ class WrapperRoute:
         jobs = (
             job(shift, *left)
             for shift in _Shift.plan(problem, models, request, cores)
-            for left in unbooked(ledger, list(shift.recipes), shift.folds)
+            for left in ledger.unbooked(list(shift.recipes), shift.folds)
         )
         engine.progress.start(n_fits, "fit")
         engine.run(jobs, ledger.receive, foreign=True)
