@@ -35,6 +35,8 @@ class Ledger:
         self.routes = np.full(n_candidates, "", object)
         self.chosen: dict[tuple[int, int], str] = {}  # By (candidate, fold), for a `Search`.
         self.restored: dict[int, Collection[int]] = {}  # By candidate, the folds that need no fit.
+        # The (candidate, fold) pairs in which a `Search` chose without a candidate that had failed.
+        self.provisional: set[tuple[int, int]] = set()
         self.error_bound = 0.0
         n_tested = len(split.folds) if len(split.folds) > 1 else self.folds[0].sizes[1]
         self.uncertainty = Uncertainty(scoring, n_candidates, len(self._n_folds), n_tested)
@@ -77,6 +79,11 @@ class Ledger:
         """Return how many fits some candidates still need."""
         n_folds = len(self.request.split.folds)
         return sum(n_folds - len(self.restored.get(candidate, ())) for candidate in candidates)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no fit failed, nor any within a search. A failure may pass on a second try."""
+        return not (self.provisional or any(self.failure.flat))
 
     def raise_if_all_failed(self) -> None:
         """Raise the first error if not one fit succeeded."""

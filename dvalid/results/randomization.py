@@ -24,6 +24,10 @@ class Verdict:
     failure: str = ""
 
 
+class Provisional(Verdict):
+    """A verdict that a failed fit has swayed. A checkpoint does not keep it, as that may pass."""
+
+
 def randomization_result(
     scoring: Scoring,
     blind_error: float | None,

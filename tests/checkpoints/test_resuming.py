@@ -1,6 +1,7 @@
 """Every study and route resumes to the clean answer, and computes only what is new."""
 
 from dataclasses import replace
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -229,6 +230,19 @@ def test_a_choice_that_a_failure_forced_is_made_again(tmp_path):
     free = dv.cross_validate(search, DATA, cv=2, checkpoint=tmp_path)
     assert (forced.chosen == '{"number": 900}').all()
     assert (free.chosen == '{"number": 1}').all()
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_permutation_that_a_failure_swayed_is_run_again(depth, tmp_path, monkeypatch):
+    monkeypatch.setattr("dvalid.engine.start.CPU_COUNT", 1)
+    search = dv.Search(Traced(str(tmp_path)), {"number": [1, 900]}, cv=2)
+    search = dv.Search(search, {"rule": ["best"]}, cv=2) if depth == 2 else search
+    study = partial(dv.y_randomization, search, DATA, n_permutations=2, cv=2)
+    (broken := tmp_path / "broken.1").touch()
+    forced = study(checkpoint=tmp_path)
+    broken.unlink()
+    assert_same(free := study(checkpoint=tmp_path), study())
+    assert free.score[0] < forced.score[0]
 
 
 def test_an_edited_metric_is_not_served(tmp_path):

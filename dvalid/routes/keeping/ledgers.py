@@ -66,7 +66,6 @@ class KeptLedger(Ledger):
         """Book an outcome, and save it."""
         if outcome.folds.start in self.restored.get(outcome.candidate, ()):
             return
-        self._checkpoint.has_failures |= any(outcome.failures)
         if self.routes[outcome.candidate] in _BY_FOLD:
             self._book(outcome, self._held_out)
             self._save(outcome)
@@ -105,8 +104,7 @@ class KeptLedger(Ledger):
 
     def _save(self, outcome: Outcome) -> None:
         number, route = outcome.candidate, self.routes[outcome.candidate]
-        # A search may have chosen as it did only because one of its own candidates failed.
-        if any(outcome.failures) or (route == "search" and self._checkpoint.has_failures):
+        if any(outcome.failures) or (number, outcome.folds.start) in self.provisional:
             return
         folds = outcome.folds if self.chosen else ()
         chosen = {f: self.chosen[number, f] for f in folds if (number, f) in self.chosen}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from dvalid.results.randomization import Verdict
+from dvalid.results.randomization import Provisional, Verdict
 from dvalid.routes.permuted.procedure import Procedure
 from dvalid.routes.permuted.series import Series
 from dvalid.routes.problem import Problem
@@ -36,7 +36,7 @@ def collect(
 
         def receive(number: int, verdict: Verdict) -> None:
             verdicts[number] = verdict
-            if checkpoint and not verdict.failure:  # A failure may pass, so it is tried again.
+            if checkpoint and not isinstance(verdict, Provisional):
                 checkpoint.put(keys[number], verdict)
             advance(1)
 

@@ -9,7 +9,7 @@ from sklearn import model_selection
 
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
-from dvalid.results.randomization import Verdict
+from dvalid.results.randomization import Provisional, Verdict
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.permuted.column import permuted, targets_of
 from dvalid.routes.problem import Problem
@@ -68,4 +68,5 @@ class Procedure:
 
 
 def _verdict(ledger: Ledger) -> Verdict:
-    return Verdict(ledger.repeat_scores[0].mean(axis=0), next(filter(None, ledger.failure[0]), ""))
+    kind = Verdict if ledger.is_settled else Provisional
+    return kind(ledger.repeat_scores[0].mean(axis=0), next(filter(None, ledger.failure[0]), ""))

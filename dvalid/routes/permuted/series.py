@@ -10,7 +10,7 @@ from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Job
 from dvalid.engine.start import start_here
-from dvalid.results.randomization import Verdict
+from dvalid.results.randomization import Provisional, Verdict
 from dvalid.routes.choice import choose
 from dvalid.routes.journeys import wave_size
 from dvalid.routes.moments.factors import Doubt
@@ -39,9 +39,13 @@ class Series:
         for some in runs(numbers, max(1, _MOST_COLUMNS // self.problem.n_targets)):
             # What stops one batch would stop the next, after as many passes in vain.
             left += some if left or not self._share_passes(some) else []
+        fits_are_kept = False
         if left and not left[0]:  # What is refused, or always fails, shows on the true targets.
-            self._in_waves([left.pop(0)])
-        if left and (memory := self._memory_in_a_job(len(left))) is not None:
+            (verdict,) = self.procedure.verdicts(self.problem, [left.pop(0)])
+            self.receive(0, verdict)
+            # A job returns only verdicts. Where a checkpoint cannot keep those, it needs the fits.
+            fits_are_kept = bool(self.problem.checkpoint) and isinstance(verdict, Provisional)
+        if left and not fits_are_kept and (memory := self._memory_in_a_job(len(left))) is not None:
             self._in_jobs(left, memory)
         else:
             self._in_waves(left)

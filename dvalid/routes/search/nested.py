@@ -92,6 +92,8 @@ def _choose(
         _fail(outer, number, fold, seconds, error)
         return None
     outer.chosen[number, fold] = tuning.described(best)
+    if not inner.is_settled:
+        outer.provisional.add((number, fold))
     return tuning.models[best], Relay(outer, number, fold, seconds)
 
 

@@ -34,6 +34,8 @@ class Relay(Ledger):
 
     def add(self, outcome: Outcome) -> None:
         """Book the fold's outcome, with the seconds that were spent on it before."""
+        if self.provisional:  # The chosen model is a search too.
+            self._whole.provisional.add((self._candidate, self._fold))
         folds, times = range(self._fold, self._fold + 1), (outcome.fit_times[0] + self._seconds,)
         self._whole.add(replace(outcome, candidate=self._candidate, folds=folds, fit_times=times))
 
