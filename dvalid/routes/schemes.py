@@ -18,7 +18,8 @@ from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
 from dvalid.splits.folds import InsideFold, Split
 from dvalid.splits.foreign import check_splits, foreign_split
-from dvalid.splits.splitters import KFold, LeaveOneOut, Splitter
+from dvalid.splits.protocol import Splitter
+from dvalid.splits.splitters import KFold, LeaveOneOut
 from dvalid.target import Census
 
 _LISTED_BYTES = 96  # A row's labels, and its number in the arrays that cut and keep the folds.

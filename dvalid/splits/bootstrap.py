@@ -14,7 +14,7 @@ from dvalid.errors import InputError, whole_number
 from dvalid.fingerprint import fingerprint
 from dvalid.randomness import random_key
 from dvalid.splits.folds import Split
-from dvalid.splits.splitters import Splitter
+from dvalid.splits.protocol import Splitter
 from dvalid.splits.units import Numbering
 from dvalid.target import Census
 

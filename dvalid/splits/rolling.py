@@ -11,7 +11,7 @@ from dvalid.block import Block, Scan
 from dvalid.errors import InputError, whole_number
 from dvalid.fingerprint import fingerprint
 from dvalid.splits.folds import Split
-from dvalid.splits.splitters import Splitter
+from dvalid.splits.protocol import Splitter
 from dvalid.splits.units import Numbering
 from dvalid.target import Census
 

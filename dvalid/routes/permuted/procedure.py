@@ -14,7 +14,7 @@ from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.permuted.column import permuted, targets_of
 from dvalid.routes.problem import Problem
 from dvalid.routes.schemes import cut
-from dvalid.splits.splitters import Splitter
+from dvalid.splits.protocol import Splitter
 from dvalid.target import Census
 
 _BLIND = (

@@ -19,7 +19,7 @@ from dvalid.routes.permuted.together import together, tuning_of
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit import route as refit
 from dvalid.routes.runs import runs
-from dvalid.splits.splitters import Splitter
+from dvalid.splits.protocol import Splitter
 
 _MOST_COLUMNS = 256  # Targets in one pass. By then its arithmetic outweighs the read.
 _MOST_IN_A_JOB = 4

@@ -16,7 +16,7 @@ from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Cost
 from dvalid.routes.search.relay import Relay, one_fold
 from dvalid.routes.search.tuning import Tuning
-from dvalid.splits.splitters import Splitter
+from dvalid.splits.protocol import Splitter
 
 
 def cost(problem: Problem, tunings: Sequence[Tuning], request: Request) -> Cost:
