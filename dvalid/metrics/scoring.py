@@ -43,7 +43,7 @@ class Scoring:
     def of(cls, metrics: Any, target: Target, weighted: bool, *, confusion: bool) -> Self:
         """Resolve a `metrics=` argument."""
         if metrics is None:
-            metrics = _CLASS_DEFAULTS if target.n_classes else _REGRESSION_DEFAULTS
+            metrics = default_metrics(target)
         if isinstance(metrics, str) or not isinstance(metrics, Iterable):
             metrics = [metrics]
         named = metrics.items() if isinstance(metrics, Mapping) else [(None, m) for m in metrics]
@@ -174,6 +174,11 @@ class Scoring:
         only = replace(self, metrics=tuple(metric for metric in self.metrics if metric.pooled))
         values[pooled] = only.finish(states)
         return values  # type: ignore[no-any-return]
+
+
+def default_metrics(target: Target) -> tuple[str, ...]:
+    """Return the names that `metrics=None` stands for. The first decides."""
+    return _CLASS_DEFAULTS if target.n_classes else _REGRESSION_DEFAULTS
 
 
 def merge(parts: Iterable[States]) -> States:

@@ -56,6 +56,8 @@ def request_for(
     metrics: Any,
     train_score: bool = False,
     predictions: bool = False,
+    *,
+    intervals: bool = True,
 ) -> Request:
     """Cut a problem's folds, and check the metrics against them."""
     scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
@@ -66,7 +68,8 @@ def request_for(
                 f"The metric {metric.name!r} ranks the rows within a fold, and here a fold has one "
                 "row; ranking across the folds' models would be biased. Use cv=dv.KFold()."
             )
-    return Request(split, scoring, train_score, predictions).with_intervals(problem.census)
+    request = Request(split, scoring, train_score, predictions)
+    return request.with_intervals(problem.census) if intervals else request
 
 
 def cut(cv: Any, problem: Problem) -> Split:

@@ -1,14 +1,12 @@
 """Double cross-validation, flattened: many outer folds are tuned together, then tested together."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from dvalid.errors import InputError
-from dvalid.metrics.scoring import Scoring
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.journeys import Journey, book, travel, wave_size
@@ -74,11 +72,7 @@ def run(problem: Problem, tunings: dict[int, Tuning], ledger: Ledger) -> None:
 def inner_journey(problem: Problem, request: Request, fold: int, tuning: Tuning) -> Journey:
     """Return a search's sweep on the training rows of an outer fold."""
     training = problem.within(request.split.side(fold, 0))
-    request = tuning.request(training)
-    # Only the choice is kept, which needs neither intervals nor the other metrics.
-    deciding, target = request.scoring.metrics[:1], request.scoring.target
-    scoring = Scoring.of(deciding, target, training.weighted, confusion=True)
-    return Journey(training, tuning.models, replace(request, scoring=scoring))
+    return Journey(training, tuning.models, tuning.request(training, is_shown=False))
 
 
 def _choose(

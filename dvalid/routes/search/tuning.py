@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 
 from dvalid.errors import InputError
+from dvalid.metrics.scoring import default_metrics
 from dvalid.results.candidates import Candidate, coordinates
 from dvalid.results.choice import Rule, as_losses
 from dvalid.results.ledger import Ledger
@@ -34,11 +35,17 @@ class Tuning:
         described = coordinates(self.candidates, [""] * len(self.candidates))
         return {name: values for name, (_, values) in described.items()}
 
-    def request(self, problem: Problem) -> Request:
-        """Return the inner sweep's request, with folds cut from the problem's rows alone."""
+    def request(self, problem: Problem, *, is_shown: bool = True) -> Request:
+        """Return the inner sweep's request, with folds cut from the problem's rows alone.
+
+        Unless its result `is_shown`, it needs neither intervals nor any but the deciding metric.
+        """
         if self.pos_label is not None and problem.target.n_classes > 1:
             problem = replace(problem, target=problem.census.target(self.pos_label))
-        request = request_for(problem, self.splitter, self.metric)
+        metric = self.metric
+        if metric is None and not is_shown:
+            metric = default_metrics(problem.target)[0]
+        request = request_for(problem, self.splitter, metric, intervals=is_shown)
         if self.metric is not None and len(request.scoring.metrics) > 1:
             raise InputError(f"metric={self.metric!r} is several. Pass the one that is to decide.")
         self.rule.check(self.columns, 0 if request.split.rowwise else len(request.split.folds))
