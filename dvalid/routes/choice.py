@@ -2,32 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
-from dvalid.routes.bagging import route as bagging
 from dvalid.routes.models import Picked
-from dvalid.routes.moments import route as moments
-from dvalid.routes.neighbors import route as neighbors
 from dvalid.routes.problem import Problem
 from dvalid.routes.protocol import Route
 from dvalid.routes.refit import route as refit
-from dvalid.routes.search import route as search
 from dvalid.routes.search.positive import told
-from dvalid.routes.stream import route as stream
-from dvalid.routes.stream.logistic import route as logistic
 
-ROUTES: tuple[Route, ...] = (
-    bagging,
-    search,
-    moments,
-    neighbors,
-    stream.INCREMENTAL,
-    stream.SUBSAMPLE,
-    logistic,
-    refit,
+# By name, since the search route sends its own candidates through this list.
+ROUTES = (
+    "bagging.route",
+    "search.route",
+    "moments.route",
+    "neighbors.route",
+    "stream.route:INCREMENTAL",
+    "stream.route:SUBSAMPLE",
+    "stream.logistic.route",
+    "refit.route",
 )
+
+
+@cache
+def routes() -> list[Route]:
+    """Return the routes, in the order in which they are asked."""
+    return [resolve_name(f"dvalid.routes.{name}") for name in ROUTES]
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,9 @@ class Leg:
 def choose(models: Sequence[Any], problem: Problem, request: Request | None) -> list[Leg]:
     """Return the routes that are taken."""
     legs = [
-        Leg(route, Picked(models)) for route in ROUTES if problem.shortcuts or not route.IS_SHORTCUT
+        Leg(route, Picked(models))
+        for route in routes()
+        if problem.shortcuts or not route.IS_SHORTCUT
     ]
     for number, model in enumerate(models):
         declined = [] if problem.shortcuts else ["shortcuts=False"]

@@ -1,8 +1,8 @@
 """What a route is. Each is a module with these names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from dvalid.errors import DvalidError
 from dvalid.results.ledger import Ledger
@@ -19,6 +19,17 @@ class Cost:
     memory: int  # The peak in one worker, beyond the budget's reserve.
     scratch: int = 0  # Bytes on each worker's disk.
     refusal: DvalidError | None = None
+
+    @classmethod
+    def of_all(cls, costs: Sequence[Self]) -> Self:
+        """Return what they spend one after another."""
+        return cls(
+            sum(cost.tasks for cost in costs),
+            sum(cost.passes for cost in costs),
+            max((cost.memory for cost in costs), default=0),
+            max((cost.scratch for cost in costs), default=0),
+            next((cost.refusal for cost in costs if cost.refusal), None),
+        )
 
 
 class Route(Protocol):

@@ -22,7 +22,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dvalid as dv
 from dvalid.routes import journeys
-from dvalid.routes.search import nested
 from tests.routes.refit.plain import CLASSES, GROUPS, NUMBERS, WEIGHTS, Probe, X
 
 RESAMPLING = dict.fromkeys(
@@ -214,7 +213,7 @@ def test_the_lists_of_groups_that_are_held_at_a_time_follow_the_budget(monkeypat
         return journeys.travel(wave)
 
     held = []
-    monkeypatch.setattr(nested, "travel", counted)
+    monkeypatch.setattr("dvalid.routes.search.route.travel", counted)
     monkeypatch.setattr(journeys, "_WAVE_BYTES", 2 * 16 * len(set(GROUPS)))
     dv.cross_validate(dv.Search(Ridge(), ALPHAS), dv.Dataset(X, NUMBERS, groups=GROUPS))
     assert held == [2, 2, 1]

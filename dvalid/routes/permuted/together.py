@@ -16,7 +16,6 @@ from dvalid.routes.permuted.column import drawn
 from dvalid.routes.permuted.procedure import Procedure, is_blind
 from dvalid.routes.problem import Problem
 from dvalid.routes.search import route as search
-from dvalid.routes.search.nested import inner_journey
 from dvalid.routes.search.tuning import Tuning
 
 
@@ -43,7 +42,7 @@ def together(procedure: Procedure, problem: Problem, numbers: Sequence[int]) -> 
 
 def _choices(problem: Problem, outer: Request, fold: int, tuning: Tuning, sets: Sets) -> Ints:
     """The candidate that each permutation chooses within an outer fold's training rows."""
-    inner = inner_journey(problem, outer, fold, tuning)
+    inner = search.inner_journey(problem, outer, fold, tuning)
     request, (metric,) = inner.request, inner.request.scoring.metrics
     if not serves(inner.problem, tuning.models, request):
         raise Doubt
