@@ -142,7 +142,10 @@ class MergeableMetric:
 
 @dataclass(frozen=True, kw_only=True)
 class BuiltIn(MergeableMetric):
-    """A metric of which intervals know more. Its state may have a last axis of several states."""
+    """A metric on a state that `Sampling` knows. A state of a new kind takes a `MergeableMetric`.
+
+    Its `finish` must also accept a state with a last axis of several states.
+    """
 
     out_of: Callable[[Any], Floats] | None = None  # A rate's denominators, one for each average.
     loss: str | None = None  # The name of the per-row loss of which it is the mean.

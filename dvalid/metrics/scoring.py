@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from importlib import import_module
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,17 +12,18 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from dvalid.arrays import Floats
 from dvalid.errors import InputError
-from dvalid.metrics import classes, probabilities, ranking, regression
+from dvalid.metrics import classes, ranking, regression
 from dvalid.metrics.foreign import Gathered, Metric, from_scorer, is_scorer
 from dvalid.metrics.parts import group_keys
 from dvalid.metrics.protocol import MergeableMetric, MetricState, Predictions, ratio
 from dvalid.metrics.sampling import Sampling, is_summed
 from dvalid.target import Census, Target
 
-BUILT_IN = {
+_MODULES = ("classes", "probabilities", "ranking", "regression")  # Each has a tuple, `METRICS`.
+BUILT_IN: dict[str, MergeableMetric] = {
     metric.name: metric
-    for module in (classes, probabilities, ranking, regression)
-    for metric in module.METRICS
+    for module in _MODULES
+    for metric in import_module(f"dvalid.metrics.{module}").METRICS
 }
 _CLASS_DEFAULTS = ("error", "accuracy", "kappa", "precision", "recall", "false_positive_rate")
 _REGRESSION_DEFAULTS = ("mse", "rmse", "mae", "r2")

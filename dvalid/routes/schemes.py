@@ -29,6 +29,8 @@ _LISTED_BYTES = 96  # A row's labels, and its number in the arrays that cut and 
 class OutOfBag(Splitter):
     """What `cv="oob"` stands for."""
 
+    stratify = False
+
     def cut(self, census: Census, scan: Scan) -> Split:
         """Return the one fold."""
         return Split([InsideFold(census.n_rows)], fingerprint(self, census.n_rows), out_of_bag=True)

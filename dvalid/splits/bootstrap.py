@@ -60,6 +60,7 @@ class Bootstrap(Splitter):
     repeats: int = 100
     _: KW_ONLY
     random_state: int = 0
+    stratify = False
 
     def __post_init__(self) -> None:
         whole_number("repeats", self.repeats, least=1)

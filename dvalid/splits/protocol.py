@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,16 @@ from dvalid.splits.folds import Split
 from dvalid.splits.units import Numbering
 from dvalid.target import Census
 
+Stratify = bool | Literal["auto"]
 Pick = Callable[[int, bool], Ints]
 """Takes `n` and `scale`, and returns the numbers of Kennard-Stone's first units."""
 
 
 class Splitter(ABC):
     """Turns counts of the labels into folds."""
+
+    # Whether the folds may depend on the targets. If so, y-randomization cuts them anew each time.
+    stratify: Stratify = True
 
     @abstractmethod
     def cut(self, census: Census, scan: Scan) -> Split:

@@ -59,6 +59,7 @@ class RollingOrigin(Splitter):
     _: KW_ONLY
     gap: int = 0
     window: int | None = None
+    stratify = False
 
     def __post_init__(self) -> None:
         whole_number("n_splits", self.n_splits, least=1)

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +14,15 @@ from dvalid.fingerprint import fingerprint
 from dvalid.randomness import random_key, share_of
 from dvalid.splits.folds import EveryPart, Fold, InsideFold, PartFold, Partition, Split
 from dvalid.splits.layouts import Cut, Deal
-from dvalid.splits.protocol import Pick, Splitter
+from dvalid.splits.protocol import Pick, Splitter, Stratify
 from dvalid.splits.units import Units
 from dvalid.target import Census
-
-Stratify = bool | Literal["auto"]
 
 
 class _Shuffling(Splitter):
     """What `KFold` and `Holdout` share."""
 
     order: str
-    stratify: Stratify
     repeats: int
     random_state: int
 
@@ -209,6 +206,8 @@ class LeaveOneOut(Splitter):
     [[0, 2], [1]]
     """
 
+    stratify = False
+
     def cut(self, census: Census, scan: Scan) -> Split:
         """Return the folds."""
         units = Units.of(census, scan, stratify=False)
@@ -236,6 +235,8 @@ class Resubstitution(Splitter):
     >>> [test.tolist() for _, test in Resubstitution().split(range(3))]
     [[0, 1, 2]]
     """
+
+    stratify = False
 
     def cut(self, census: Census, scan: Scan) -> Split:
         """Return the one fold."""

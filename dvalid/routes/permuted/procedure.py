@@ -28,9 +28,8 @@ def is_blind(splitter: Any, problem: Problem) -> bool:
     """Return whether a splitter is known to cut the same folds whatever the targets."""
     kind = type(splitter)
     if isinstance(splitter, Splitter) and kind.__module__.startswith("dvalid."):
-        stratify = getattr(splitter, "stratify", False)
-        if stratify != "auto":
-            return not stratify
+        if splitter.stratify != "auto":
+            return not splitter.stratify
         return not problem.target.n_classes or getattr(splitter, "reads_features", False)
     is_known = kind.__name__ in _BLIND and kind is getattr(model_selection, kind.__name__)
     return is_known or not hasattr(splitter, "split")
