@@ -23,6 +23,7 @@ from dvalid.errors import InputError
 from dvalid.routes.bagging.forests import fit_forest
 from dvalid.routes.models import definite_seed
 from dvalid.routes.problem import Problem
+from dvalid.studies.columns import blaming_columns
 from dvalid.trees.forest import Forest
 from dvalid.trees.recipe import Recipe
 
@@ -50,7 +51,7 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError("A forest requires y to be passed, but the target y is None.")
         data = Dataset(self._features(X), self._targets(y), groups=groups, weights=sample_weight)
-        with start_engine(progress=False) as engine:
+        with blaming_columns(data), start_engine(progress=False) as engine:
             problem = Problem.of(engine, data.source, recipe.classifies)
             return self.adopt(fit_forest(problem, recipe, start))
 

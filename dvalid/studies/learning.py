@@ -78,8 +78,8 @@ def learning_curve(
             [Journey(problem, field.models, replace(request, split=s)) for s in splits.values()],
             result,
         )
-    if all((ledger.failure != "").all() for ledger in ledgers):
-        ledgers[-1].raise_if_all_failed()
+        if all((ledger.failure != "").all() for ledger in ledgers):
+            ledgers[-1].raise_if_all_failed()
     return run.keep(result(ledgers))
 
 

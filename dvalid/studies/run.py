@@ -21,6 +21,7 @@ from dvalid.results.saved import Showcase
 from dvalid.routes.models import seeded
 from dvalid.routes.problem import Problem
 from dvalid.routes.schemes import as_splitter
+from dvalid.studies.columns import blaming_columns
 
 _Result = TypeVar("_Result")
 
@@ -86,7 +87,8 @@ class Run:
         """Put a dataset on the engine, for as long as the study lasts."""
         if folder := self._folder:
             folder.mark()
-        with start_engine(self.client, self.progress, as_bytes(self.memory_limit)) as engine:
+        limit = as_bytes(self.memory_limit)
+        with blaming_columns(data), start_engine(self.client, self.progress, limit) as engine:
             problem = Problem.of(engine, data.source, classifies, data.pos_label, classes)
             problem = replace(problem, seed=int(self.random_state), shortcuts=self.shortcuts)
             if folder is None:

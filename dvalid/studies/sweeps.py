@@ -158,7 +158,7 @@ def _sweep(
         attrs = run.provenance(journey.problem, model)
         attrs |= split_attrs(splitter, journey.request)
         ledgers = travel([journey, *inside_tests(journey)], result)
-    ledgers[0].raise_if_all_failed()
+        ledgers[0].raise_if_all_failed()
     return run.keep(result(ledgers))
 
 
