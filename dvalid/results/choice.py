@@ -109,11 +109,7 @@ def best_params(
         raise InputError(
             f"The scores have the dimensions {result['score'].dims}. Select one set of candidates."
         )
-    if np.isnan(loss := losses(result)).all():
-        raise InputError(
-            f"No candidate has a value for {result['metric'].item()!r}. See the result's "
-            "`failure`, or pass another metric."
-        )
+    loss = some_losses(result)
     by_fold, n_repeats = np.empty((len(loss), 0)), 1
     if "fold" in result.dims and "fold_score" in result:
         by_fold = result["fold_score"].transpose("candidate", "fold").to_numpy()
@@ -132,6 +128,16 @@ def deciding(result: xr.Dataset, metric: str | None) -> xr.Dataset:
 def losses(result: xr.Dataset) -> Floats:
     """Return the scores of one metric, signed so that lower is better."""
     return as_losses(np.atleast_1d(result["score"]), bool(result["greater_is_better"]))
+
+
+def some_losses(result: xr.Dataset) -> Floats:
+    """Return `losses`, refusing a result in which no candidate has one."""
+    if np.isnan(loss := losses(result)).all():
+        raise InputError(
+            f"No candidate has a value for {result['metric'].item()!r}. See the result's "
+            "`failure`, or pass another metric."
+        )
+    return loss
 
 
 def as_losses(scores: Floats, greater_is_better: bool) -> Floats:

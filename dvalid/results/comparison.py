@@ -6,7 +6,7 @@ from scipy.special import stdtr, stdtrit
 
 from dvalid.arrays import Floats
 from dvalid.errors import InputError
-from dvalid.results.choice import deciding, losses
+from dvalid.results.choice import deciding, some_losses
 from dvalid.results.intervals import CORRECTED_T, NO_METHOD, TAIL, FoldSpread
 from dvalid.results.summary import candidate_index, parameter_columns
 from dvalid.results.table import Table
@@ -45,12 +45,7 @@ def compare(result: xr.Dataset, *, metric: str | None = None) -> Table:
     [False, False, True]
     """
     result = deciding(_checked(result), metric)
-    name, scores, loss = result["metric"].item(), result["score"].to_numpy(), losses(result)
-    if np.isnan(loss).all():
-        raise InputError(
-            f"No candidate has a value for {name!r}. See the result's `failure`, or pass another "
-            "metric."
-        )
+    name, scores, loss = result["metric"].item(), result["score"].to_numpy(), some_losses(result)
     best, n_scored = int(np.nanargmin(loss)), int(np.count_nonzero(~np.isnan(loss)))
     n_pairs = max(n_scored * (n_scored - 1) // 2, 1)
     with np.errstate(all="ignore"):

@@ -20,7 +20,7 @@ class HeldOut:
     """One slot for each candidate, repeat and labelled row."""
 
     def __init__(self, target: Target, census: Census, n_candidates: int, split: Split) -> None:
-        self._target, self._split, n_repeats = target, split, split.folds[-1].repeat + 1
+        self._target, self._split, n_repeats = target, split, split.n_repeats
         n_rows, columns = census.n_rows, census.example.shape[1:]
         slots = (n_candidates, n_repeats, n_rows)
         self.rows = allocate((n_rows,), 0)

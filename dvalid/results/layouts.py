@@ -10,7 +10,6 @@ from dvalid.arrays import Floats
 from dvalid.metrics.classes import Confusion
 from dvalid.metrics.scoring import Scoring, States
 from dvalid.results.candidates import Candidate, coordinates, labels, text
-from dvalid.results.chosen import chosen_variables
 from dvalid.results.intervals import Uncertainty
 from dvalid.results.ledger import Ledger
 
@@ -41,7 +40,7 @@ def sweep_result(
     variables["fit_time"] = ("candidate", "fold"), ledger.fit_time
     variables["failure"] = ("candidate", "fold"), ledger.failure
     if ledger.chosen:
-        variables |= chosen_variables(ledger)
+        variables |= _chosen(ledger)
     if not rowwise:
         coords["fold"] = np.arange(len(ledger.folds))
         coords["fold_repeat"] = "fold", [fold.repeat for fold in ledger.folds]
@@ -57,13 +56,22 @@ def sweep_result(
     return result.isel(fold=0) if rowwise else result
 
 
+def _chosen(ledger: Ledger) -> dict[str, Any]:
+    """Return `chosen`, which is "" for a candidate that is no search, or that failed.
+
+    Row-wise leave-one-out has no `fold`, so its choices lie along `left_out`, in row order.
+    """
+    split = ledger.request.split
+    chosen = np.full((len(ledger.routes), len(split.folds)), "", object)
+    for place, params in ledger.chosen.items():
+        chosen[place] = params
+    return {"chosen": (("candidate", "left_out" if split.rowwise else "fold"), chosen)}
+
+
 def score_result(scoring: Scoring, states: States, attrs: dict[str, Any]) -> xr.Dataset:
     """Return a fitted model's scores."""
-    scores, uncertainty, coords = (
-        scoring.finish(states),
-        Uncertainty(scoring, 1),
-        metric_coordinates(scoring),
-    )
+    scores, coords = scoring.finish(states), metric_coordinates(scoring)
+    uncertainty = Uncertainty(scoring, 1)
     uncertainty.add(0, 0, states)
     variables: dict[str, Any] = {"score": ("metric", scores)}
     bounds = uncertainty.variables(scores[None])

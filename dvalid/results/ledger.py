@@ -21,7 +21,7 @@ class Ledger:
         self.request, self.held_out = request, held_out
         split, scoring = request.split, request.scoring
         # Row-wise leave-one-out is booked as one fold.
-        self.folds = [split.folds[0]] if split.rowwise else list(split.folds)
+        self.folds = list(split.unlike)
         self._rowwise, self._repeats = split.rowwise, [fold.repeat for fold in self.folds]
         self._n_folds = Counter(self._repeats)
         if split.rowwise:

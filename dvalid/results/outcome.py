@@ -48,8 +48,7 @@ class Request:
     @cached_property
     def fewest_trained(self) -> int:
         """How many training rows the fold with the fewest has."""
-        folds = self.split.folds
-        return min(fold.sizes[0] for fold in ([folds[0]] if self.split.rowwise else folds))
+        return min(fold.sizes[0] for fold in self.split.unlike)
 
     def methods(self, model: Any) -> tuple[str, ...]:
         """Return the methods of a model that must be called."""

@@ -69,7 +69,7 @@ class Pooling:
 
 def _rows_by_repeat(request: Request) -> Counter[int]:
     split, scored = request.split, Counter[int]()
-    folds, alike = ([split.folds[0]], len(split.folds)) if split.rowwise else (split.folds, 1)
-    for fold in folds:
+    alike = len(split.folds) // len(split.unlike)
+    for fold in split.unlike:
         scored[fold.repeat] += alike * int(sum(request.scored(fold.sizes)))
     return scored

@@ -65,10 +65,20 @@ class Split:
         """Return the selection of a fold's training rows (0) or test rows (1)."""
         return OneSide(self.folds[fold], side, f"{self.fingerprint}/{fold}/{side}")
 
+    @property
+    def n_repeats(self) -> int:
+        """How many repeats there are."""
+        return self.folds[-1].repeat + 1
+
+    @property
+    def unlike(self) -> Sequence[Fold]:
+        """The folds that may differ in size. If they are row-wise, the first stands for all."""
+        return [self.folds[0]] if self.rowwise else self.folds
+
     @cached_property
     def largest(self) -> tuple[int, int]:
         """The numbers of training and test rows of the fold that trains on most."""
-        return max(fold.sizes for fold in ([self.folds[0]] if self.rowwise else self.folds))
+        return max(fold.sizes for fold in self.unlike)
 
 
 class Partition(Protocol):

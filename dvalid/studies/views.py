@@ -10,7 +10,8 @@ from dvalid.fingerprint import fingerprint
 from dvalid.routes.problem import Problem
 from dvalid.routes.schemes import pick_units
 from dvalid.splits.folds import OnePart
-from dvalid.splits.splitters import Holdout, Stratify
+from dvalid.splits.protocol import Stratify
+from dvalid.splits.splitters import Holdout
 
 
 def train_test_split(

@@ -21,7 +21,8 @@ from dvalid.routes.choice import Leg
 from dvalid.routes.problem import Problem
 
 _Holder = TypeVar("_Holder")
-# These skip single folds. The others share each pass among all the folds of a candidate.
+# These routes resume fold by fold. Any other resumes candidate by candidate, which suits those that
+# share each pass among all the folds.
 _BY_FOLD = ("refit", "stream", "subsample", "bagging", "search")
 _CALLS = ("add", "add_neighbors", "forget_neighbors")
 

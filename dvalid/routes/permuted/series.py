@@ -63,7 +63,7 @@ class Series:
     def _in_waves(self, numbers: Sequence[int]) -> None:
         """Let the routes spread each permutation's work over the workers."""
         is_foreign = not isinstance(self.procedure.splitter, Splitter | None)
-        n_repeats = self.procedure.request.split.folds[-1].repeat + 1
+        n_repeats = self.procedure.request.split.n_repeats
         for some in runs(numbers, wave_size(self.problem, is_foreign, n_repeats)):
             self._deliver(some, self.procedure.verdicts(self.problem, some))
 

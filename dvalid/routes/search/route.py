@@ -39,8 +39,7 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
 def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend, taking every outer fold to be like the largest."""
     split, spent, possible = request.split, [], []
-    sizes = [0] if split.rowwise else [fold.sizes[0] for fold in split.folds]
-    fold = int(np.argmax(sizes))
+    fold = int(np.argmax([fold.sizes[0] for fold in split.unlike]))
     for tuning in (model.tuning() for model in models.values()):
         try:
             journey = inner_journey(problem, request, fold, tuning)
