@@ -41,22 +41,38 @@ def _derives_weight(w: Workspace, node: Node) -> bool:
 
 
 @inlined
-def _row(w: Workspace, node: Node, i: int) -> tuple[Pointer, float, float, int]:
-    """Return (codes, weight, target, row and count). Past the node's end, a row of no weight."""
-    ahead = (w.rows[i + AHEAD] & ROW) * w.n_features
-    prefetch(w.codes, ahead)
-    prefetch(w.codes, ahead + w.n_features - 1)
-    inside = i < node.stop
-    i = min(i, node.stop - 1)
+def _row(w: Workspace, i: int, counts: bool) -> tuple[Pointer, float, float, int]:
+    """Return (codes, weight, target, row and count). A row that only pads has no weight."""
     row = w.rows[i]
     codes = advance(w.codes, (row & ROW) * w.n_features)
-    return codes, w.pairs[2 * i] * inside, w.pairs[2 * i + 1], row if inside else row & ROW
+    return codes, w.pairs[2 * i] * counts, w.pairs[2 * i + 1], row if counts else row & ROW
 
 
 @inlined
-def _pair(w: Workspace, node: Node, row: Any) -> Any:
-    second = row[1] * (row[2] - node.pivot) if node.width == PAIR else float(row[3] >> 32)
+def _four_rows(w: Workspace, node: Node, i: int) -> Any:
+    """Return four rows from a place on, and past the node's end its last row as padding."""
+    last = node.stop - 1
+    return (
+        _row(w, i, True),
+        _row(w, min(i + 1, last), i < last),
+        _row(w, min(i + 2, last), i + 1 < last),
+        _row(w, min(i + 3, last), i + 2 < last),
+    )
+
+
+@inlined
+def _pair(w: Workspace, row: Any, second: float) -> Any:
     return row[0], w.histograms, lanes((row[1], second))
+
+
+@inlined
+def _centred(w: Workspace, node: Node, row: Any) -> Any:
+    return _pair(w, row, row[1] * (row[2] - node.pivot))
+
+
+@inlined
+def _counted(w: Workspace, row: Any) -> Any:
+    return _pair(w, row, float(row[3] >> 32))
 
 
 @inlined
@@ -76,35 +92,49 @@ def _add(features: Pointer, size: int, width: int, seen: Pointer, flags: bool, f
     a, b, c, d = four
     for slot in range(size):
         feature, base = features[slot], slot * N_BINS
-        i, j, k, m = (
-            base + a[0][feature],
-            base + b[0][feature],
-            base + c[0][feature],
-            base + d[0][feature],
-        )
+        i, j, k, m = a[0][feature], b[0][feature], c[0][feature], d[0][feature]
         if flags:
-            seen[i] = seen[j] = seen[k] = seen[m] = 255
-        add_to(a[1], i * width, a[2])
-        add_to(b[1], j * width, b[2])
-        add_to(c[1], k * width, c[2])
-        add_to(d[1], m * width, d[2])
+            own = advance(seen, base)
+            own[i] = own[j] = own[k] = own[m] = 255
+        add_to(advance(a[1], base * width), i * width, a[2])
+        add_to(advance(b[1], base * width), j * width, b[2])
+        add_to(advance(c[1], base * width), k * width, c[2])
+        add_to(advance(d[1], base * width), m * width, d[2])
 
 
 @inlined
-def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
-    """Add the node's rows, in order, to the histograms of `size` features in one sweep."""
+def _four_centred(w: Workspace, node: Node, rows: Any) -> Any:
+    a, b, c, d = rows
+    return _centred(w, node, a), _centred(w, node, b), _centred(w, node, c), _centred(w, node, d)
+
+
+@inlined
+def _fill_pairs(w: Workspace, node: Node, features: Pointer, size: int, flags: bool) -> None:
+    """Most of a forest's time is spent here, so only the last four rows are tested for padding."""
+    whole = node.stop - (node.stop - node.start) % 4
+    for i in range(node.start, whole, 4):
+        for k in range(0 if flags else 4):
+            ahead = advance(w.codes, (w.rows[i + k + AHEAD] & ROW) * w.n_features)
+            prefetch(ahead, 0)
+            prefetch(ahead, w.n_features - 1)
+        rows = _row(w, i, True), _row(w, i + 1, True), _row(w, i + 2, True), _row(w, i + 3, True)
+        _add(features, size, PAIR, w.seen, flags, _four_centred(w, node, rows))
+    if whole < node.stop:
+        rows = _four_rows(w, node, whole)
+        _add(features, size, PAIR, w.seen, flags, _four_centred(w, node, rows))
+
+
+@inlined
+def _fill_wide(w: Workspace, node: Node, features: Pointer, size: int) -> None:
     for i in range(node.start, node.stop, 4):
-        a, b = _row(w, node, i), _row(w, node, i + 1)
-        c, d = _row(w, node, i + 2), _row(w, node, i + 3)
-        pairs = _pair(w, node, a), _pair(w, node, b), _pair(w, node, c), _pair(w, node, d)
-        if node.width == PAIR:
-            if node.dense:
-                _add(features, size, PAIR, w.seen, False, pairs)
-            else:
-                _add(features, size, PAIR, w.seen, True, pairs)
-            continue
+        for k in range(4 if node.dense else 0):
+            ahead = advance(w.codes, (w.rows[i + k + AHEAD] & ROW) * w.n_features)
+            for slot in range(size):
+                prefetch(ahead, features[slot])
+        a, b, c, d = _four_rows(w, node, i)
         if not _derives_weight(w, node):
-            _add(features, size, node.width, w.seen, not node.dense, pairs)
+            counts = _counted(w, a), _counted(w, b), _counted(w, c), _counted(w, d)
+            _add(features, size, node.width, w.seen, not node.dense, counts)
         if w.classifies:
             classes = _class(w, a), _class(w, b), _class(w, c), _class(w, d)
             _add(features, size, node.width, w.seen, False, classes)
@@ -112,6 +142,17 @@ def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
             for k in range(w.n_outputs):
                 targets = _target(w, a, k), _target(w, b, k), _target(w, c, k), _target(w, d, k)
                 _add(features, size, node.width, w.seen, False, targets)
+
+
+@inlined
+def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
+    """Add the node's rows, in order, to the histograms of `size` features in one sweep."""
+    if node.width != PAIR:
+        _fill_wide(w, node, features, size)
+    elif node.dense:  # Each call is compiled for its own constant.
+        _fill_pairs(w, node, features, size, False)
+    else:
+        _fill_pairs(w, node, features, size, True)
 
 
 @inlined

@@ -27,7 +27,7 @@ def require_bags(model: Any) -> None:
     """Refuse a model that has no out-of-bag rows."""
     if not (is_forest(model) or type(model) in KINDS):
         raise InputError(
-            f"{model!r} has no bags that dvalid knows. Pass dv.ForestClassifier(), "
+            f"{type(model).__name__} has no bags that dvalid knows. Pass dv.ForestClassifier(), "
             "dv.ForestRegressor(), or a scikit-learn random forest, extra-trees or bagging model; "
             "or use cross-validation."
         )

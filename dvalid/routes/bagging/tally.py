@@ -10,6 +10,7 @@ import numpy as np
 from dvalid.arrays import Floats, Ints
 from dvalid.block import LABELS, Block
 from dvalid.data.source import Source
+from dvalid.engine.sharing import native_threads
 from dvalid.metrics.protocol import Predictions
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.trees.votes import Ballot, Votes
@@ -131,16 +132,20 @@ class Tally:
 
     def after(self, rules: Rules, turns: Sequence[Turn], ballots: Mapping[int, Ballot]) -> Self:
         """Return the tally after a wave. This one stays as it is, since a task may run again."""
-        votes, report, side = deepcopy(self.votes), Report(), self.span.side
-        for turn in turns:
-            ballot = ballots[turn.tree]
-            ballot = ballot._replace(rows=ballot.rows - self.span.start)
-            votes.add(ballot, turn.weight)
-            if turn.cumulative:
-                report.scores[Moment(turn.tree, False, side)] = rules.score(self.truth, votes)
-            if turn.cumulative and rules.keeps_predictions and not side:
-                report.kept[turn.tree] = rules.predictions(self.truth, votes)
-            if turn.individual:
-                alone = rules.votes(len(votes.mass), once=True).add(ballot)
-                report.scores[Moment(turn.tree, True, side)] = rules.score(self.truth, alone)
-        return replace(self, votes=votes, report=report)
+        tally = replace(self, votes=deepcopy(self.votes), report=Report())
+        with native_threads(1):  # The threads of BLAS would spin on the cores that grow trees.
+            for turn in turns:
+                tally._count(rules, turn, ballots[turn.tree])
+        return tally
+
+    def _count(self, rules: Rules, turn: Turn, ballot: Ballot) -> None:
+        votes, report, side = self.votes, self.report, self.span.side
+        ballot = ballot._replace(rows=ballot.rows - self.span.start)
+        votes.add(ballot, turn.weight)
+        if turn.cumulative:
+            report.scores[Moment(turn.tree, False, side)] = rules.score(self.truth, votes)
+        if turn.cumulative and rules.keeps_predictions and not side:
+            report.kept[turn.tree] = rules.predictions(self.truth, votes)
+        if turn.individual:
+            alone = rules.votes(len(votes.mass), once=True).add(ballot)
+            report.scores[Moment(turn.tree, True, side)] = rules.score(self.truth, alone)
