@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from dvalid.arrays import Array, Ints
-from dvalid.randomness import permute, random_key, split_mix
+from dvalid.native.compiling import kernel, scramble
+from dvalid.randomness import permute, random_key
 
 _BLOCK = 8192  # Part of the definition of a bag, and unrelated to how the rows are stored.
 
@@ -32,7 +32,7 @@ class Bag:
             return (places < self.n_draws).astype(np.int32)
         first, last = start // _BLOCK, -(-stop // _BLOCK)
         counts = np.zeros(min(last * _BLOCK, self.n_units) - first * _BLOCK, np.int32)
-        _draw(np.uint64(key >> 1), first, self._block_draws[first:last], counts)
+        _draw(key >> 1, first, self._block_draws[first:last], counts)
         return counts[start - first * _BLOCK : stop - first * _BLOCK]
 
     def counts_of(self, units: Ints) -> Array:
@@ -52,14 +52,11 @@ class Bag:
         return source.multinomial(self.n_draws, sizes / self.n_units).astype(np.int64)
 
 
-_mix = njit(forceinline=True)(split_mix)
-
-
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def _draw(key: np.uint64, first: int, draws: Ints, counts: Array) -> None:
+@kernel()
+def _draw(key: int, first: int, draws: Ints, counts: Array) -> None:
     for block in range(len(draws)):
         own = counts[block * _BLOCK : (block + 1) * _BLOCK]
-        block_key = _mix(key, np.uint64(first + block))
+        block_key = scramble(key, first + block)
         for draw in range(draws[block]):
-            bits = np.int64(_mix(block_key, np.uint64(draw)))
+            bits = scramble(block_key, draw)
             own[np.uint64(((bits & (2**48 - 1)) * len(own)) >> 48)] += 1

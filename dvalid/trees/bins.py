@@ -13,8 +13,9 @@ from numba import types
 
 from dvalid.arrays import Array, Bools, Features, Floats
 from dvalid.errors import InputError
+from dvalid.native.compiling import kernel, reads, writes
+from dvalid.native.machine import advance, pointers
 from dvalid.randomness import scramble
-from dvalid.trees.native import advance, kernel, pointers, reads, writes
 from dvalid.trees.rules import MISSING, N_BINS
 from dvalid.trees.values import dense_parts
 

@@ -4,19 +4,10 @@ import numpy as np
 from numba import types
 
 from dvalid.arrays import Array, Floats
+from dvalid.native.compiling import inlined, kernel, reads, scramble
+from dvalid.native.lanes import load, store
+from dvalid.native.machine import Pointer, advance, pointers, prefetch
 from dvalid.trees.growth import Bud, Growth, Sample, allocate, harvest
-from dvalid.trees.native import (
-    Pointer,
-    advance,
-    inlined,
-    kernel,
-    load,
-    pointers,
-    prefetch,
-    reads,
-    scramble,
-    store,
-)
 from dvalid.trees.node import (
     add_classes,
     describe,

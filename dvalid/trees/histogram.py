@@ -2,17 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from dvalid.trees.native import (
-    Pointer,
-    add_to,
-    advance,
-    count_bits,
-    inlined,
-    lanes,
-    lowest_bit,
-    prefetch,
-    take_flags,
-)
+from dvalid.native.compiling import inlined
+from dvalid.native.lanes import add_to, lanes
+from dvalid.native.machine import Pointer, advance, count_bits, lowest_bit, prefetch, take_flags
 from dvalid.trees.rules import N_BINS
 from dvalid.trees.workspace import AHEAD, FIRST_SUM, PAIR, ROW, Workspace
 

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from dvalid.arrays import Array, Floats
+from dvalid.native.compiling import inlined
+from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import DENSE, Node
-from dvalid.trees.native import Pointer, advance, inlined
 from dvalid.trees.search import settle
 from dvalid.trees.workspace import FIRST_SUM, PAIR, ROW, Workspace
 

@@ -7,7 +7,8 @@ subsets follow from FIRST_SUBSET on.
 
 import numpy as np
 
-from dvalid.trees.native import Pointer, inlined
+from dvalid.native.compiling import inlined
+from dvalid.native.machine import Pointer
 
 N_BINS = 256
 MISSING = 255

@@ -6,8 +6,10 @@ weight W and sums S in the node, and w and s on the left, the gain is |sW - Sw|^
 
 from typing import TypeAlias
 
+from dvalid.native.compiling import inlined
+from dvalid.native.lanes import lane, lanes, load, store
+from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import Node, fill, occupied
-from dvalid.trees.native import Pointer, advance, inlined, lane, lanes, load, store
 from dvalid.trees.rules import MISSING, MISSING_LEFT, N_BINS, RULE_BYTES, flip
 from dvalid.trees.workspace import FIRST_SUM, HISTOGRAM_CELLS, PAIR, ROW, Workspace
 

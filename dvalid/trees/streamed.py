@@ -7,10 +7,11 @@ from numba import typeof, types
 
 from dvalid.arrays import Array, Floats
 from dvalid.disk import Pile
+from dvalid.native.compiling import kernel, reads
+from dvalid.native.machine import advance, pointers
 from dvalid.trees import node as parts
 from dvalid.trees.growth import Bud, Growth, Sample, allocate, harvest, read_only
 from dvalid.trees.histogram import Node, fill
-from dvalid.trees.native import advance, kernel, pointers, reads
 from dvalid.trees.rules import N_BINS
 from dvalid.trees.search import NOTHING, Best, draw, search_sweep, with_gain
 from dvalid.trees.tree import Tree

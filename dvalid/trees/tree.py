@@ -9,7 +9,8 @@ from numba import types
 
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.disk import Columns
-from dvalid.trees.native import advance, kernel, pointers, reads, writes
+from dvalid.native.compiling import kernel, reads, writes
+from dvalid.native.machine import advance, pointers
 from dvalid.trees.rules import RULE_BYTES, THRESHOLD_RULES, goes_right
 from dvalid.trees.votes import Ballot
 

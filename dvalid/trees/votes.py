@@ -6,7 +6,8 @@ import numpy as np
 from numba import types
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.trees.native import advance, kernel, pointers, reads, writes
+from dvalid.native.compiling import kernel, reads, writes
+from dvalid.native.machine import advance, pointers
 
 
 class Ballot(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from numba import types
 
-from dvalid.trees.native import reads, writes
+from dvalid.native.compiling import reads, writes
 
 ROW = 0xFFFFFFFF
 

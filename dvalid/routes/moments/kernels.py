@@ -3,7 +3,8 @@
 from numba import float64, int64
 
 from dvalid.arrays import Floats, Ints
-from dvalid.trees.native import kernel, pointers, prefetch, reads, writes
+from dvalid.native.compiling import kernel, reads, writes
+from dvalid.native.machine import pointers, prefetch
 
 _AHEAD = 4  # Rows. A fold's are scattered, so the processor cannot guess the next.
 _LINE = 8  # Numbers in a cache line.

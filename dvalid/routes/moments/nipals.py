@@ -10,7 +10,7 @@ import numpy as np
 from numba import float64, int64
 
 from dvalid.arrays import Floats, Ints
-from dvalid.trees.native import inlined, kernel, reads, writes
+from dvalid.native.compiling import inlined, kernel, reads, writes
 
 _ZERO = 10 * float(np.finfo(np.float64).eps)  # scikit-learn's, for a target's residuals.
 

@@ -12,8 +12,9 @@ from numba import float32, float64, int64, types
 from numba.extending import intrinsic
 
 from dvalid.arrays import Array, Floats, Ints
+from dvalid.native.compiling import inlined, kernel, writes
+from dvalid.native.machine import Pointer, advance, lowest_bit, pointers
 from dvalid.routes.neighbors.leaves import Leaves
-from dvalid.trees.native import Pointer, advance, inlined, kernel, lowest_bit, pointers, writes
 
 _WORD = 64
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import float32, float64, int64
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.trees.native import inlined, kernel, reads, scramble, writes
+from dvalid.native.compiling import inlined, kernel, reads, scramble, writes
 
 _SAMPLE = 32  # Points that choose the feature on which a node is split.
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint32
 
 from dvalid.arrays import Array, Ints
-from dvalid.trees.native import inlined, kernel, reads, writes
+from dvalid.native.compiling import inlined, kernel, reads, writes
 
 N_ROUNDS = 12
 _SHORT_FROM = 2**12  # A network with this many cells is even after half the rounds.

@@ -4,21 +4,16 @@ A distance is a sum of squared differences in feature order, so it is the same i
 process.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 import numpy as np
-from numba import njit
 
 from dvalid.arrays import Array, Floats, Ints
+from dvalid.native.compiling import inlined, kernel
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-_kernel: Callable[[_F], _F] = njit(nogil=True, cache=True, error_model="numpy")
 _RUN = 64  # Bounds that are compared at a time, which the compiler does without a branch.
 _PRUNE_EVERY = 16  # Picks.
 
 
-@_kernel
+@kernel()
 def add_exactly(bits: Ints, limbs: Ints) -> None:
     """Add float64, given as their bits, to each column's sum in digits of base 2**32."""
     for i in range(bits.shape[0]):
@@ -34,7 +29,7 @@ def add_exactly(bits: Ints, limbs: Ints) -> None:
             limbs[j, limb + np.uint64(2)] += sign * (upper >> 32)
 
 
-@_kernel
+@inlined
 def _distance(a: Floats, b: Floats, factors: Floats) -> float:
     total = 0.0
     for j in range(len(factors)):
@@ -43,14 +38,14 @@ def _distance(a: Floats, b: Floats, factors: Floats) -> float:
     return total
 
 
-@_kernel
+@kernel()
 def measure(X: Floats, point: Floats, factors: Floats, out: Floats) -> None:
     """Write each row's squared distance from a point."""
     for i in range(len(X)):
         out[i] = _distance(X[i], point, factors)
 
 
-@_kernel
+@kernel()
 def centre(X: Floats, positions: Ints, mean: Floats, factors: Floats, out: Array) -> None:
     """Write some rows, centred and scaled, to the first columns of `out`."""
     for i in range(len(positions)):
@@ -59,7 +54,7 @@ def centre(X: Floats, positions: Ints, mean: Floats, factors: Floats, out: Array
             own[j] = (row[j] - mean[j]) * factors[j]
 
 
-@_kernel
+@kernel()
 def lower(
     X: Floats,
     positions: Ints,
@@ -88,7 +83,7 @@ def lower(
         distances[row] = nearest
 
 
-@_kernel
+@kernel()
 def pick_within(
     X: Floats, distances: Floats, units: Ints, factors: Floats, floor: float, last: int, out: Ints
 ) -> int:
@@ -113,7 +108,7 @@ def pick_within(
     return len(out)
 
 
-@_kernel
+@inlined
 def _measure_columns(columns: Floats, point: Floats, factors: Floats, out: Floats) -> None:
     """`measure`, with the same sums, for many rows at a time."""
     out[:] = 0.0
@@ -124,7 +119,7 @@ def _measure_columns(columns: Floats, point: Floats, factors: Floats, out: Float
             out[i] += step * step
 
 
-@_kernel
+@inlined
 def _prune(columns: Floats, held: Floats, places: Ints, floor: float) -> int:
     """Move the rows that can still be picked to the front, in order, and return their number."""
     kept = np.flatnonzero(held >= floor)

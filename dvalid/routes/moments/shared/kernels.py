@@ -4,7 +4,7 @@ import numpy as np
 from numba import boolean, float64, int64
 
 from dvalid.arrays import Floats, Ints
-from dvalid.trees.native import kernel, reads, writes
+from dvalid.native.compiling import kernel, reads, writes
 
 _AT_ONCE = 2**15  # Predictions.
 _FEWEST_ROWS = 128  # For BLAS to repay its copy of the coefficients.

@@ -1,0 +1,79 @@
+"""Compile kernels with Numba, and keep them on disk."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numba import njit, types
+from numba.core import event
+
+from dvalid.fingerprint import fingerprint
+from dvalid.randomness import split_mix
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile an entry point, free of the GIL: now for the given types, or else when called."""
+    options = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+    def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+        # Numba names its cache after the function, and sees no change to a part in another file.
+        function.__qualname__ += _digest(Path(inspect.getfile(function)).parent)
+        return njit(arguments or None, **options)(function)  # type: ignore[no-any-return]
+
+    return compiled
+
+
+@cache
+def _digest(folder: Path) -> str:
+    """A kernel's parts are in its own folder, or in this one."""
+    files = (file for own in (folder, Path(__file__).parent) for file in sorted(own.glob("*.py")))
+    return fingerprint(*map(Path.read_bytes, files))[:8]
+
+
+def inlined(function: F) -> F:
+    """Compile a part of a kernel."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return njit(error_model="numpy", **options)(function)  # type: ignore[no-any-return]
+
+
+def reads(dtype: Any, ndim: int = 1) -> Any:
+    """The type of an input array. It admits read-only arrays, as deserialised ones are."""
+    return types.Array(dtype, ndim, "C", readonly=True)
+
+
+def writes(dtype: Any, ndim: int = 1) -> Any:
+    """The type of an output array."""
+    return types.Array(dtype, ndim, "C")
+
+
+class _Notice(event.Listener):
+    """Says once why the first call in a new environment is slow."""
+
+    is_given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.is_given and started.data["dispatcher"].__module__.startswith("dvalid."):
+            self.is_given = True
+            logging.getLogger("dvalid").warning(
+                "dvalid is compiling its kernels. This takes some seconds, and they are then kept."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+_split_mix = inlined(split_mix)
+
+
+@inlined
+def scramble(key: int, number: int) -> int:
+    """Return one entry of a key's random stream, as a signed number."""
+    return np.int64(_split_mix(np.uint64(key), np.uint64(number)))  # type: ignore[return-value]
