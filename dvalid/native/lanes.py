@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from dvalid.native.machine import I32, address_of, call
+from dvalid.native.machine import I32, address_of
 
 
 class Lanes(types.Type):
@@ -83,16 +83,6 @@ def lane(_: Any, value: Any, index: Any) -> Any:
         return builder.extract_element(*arguments)
 
     return types.float64(value, types.int64), build
-
-
-@intrinsic
-def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
-    """Return `left * right + total`, rounded once where the processor can."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return call(builder, f"llvm.fmuladd.v{total.width}f64", total.vector, *arguments)
-
-    return total(total, total, total), build
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

@@ -14,7 +14,7 @@ Pointer = Any
 _I8, I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     """Emit a call of one of LLVM's intrinsics."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(builder.module.declare_intrinsic(name, fnty=signature), arguments)
@@ -55,7 +55,7 @@ def prefetch(_: Any, pointer: Any, index: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = address_of(context, builder, signature, arguments, _I8)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     return types.void(pointer, index), build
 
