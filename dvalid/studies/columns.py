@@ -1,7 +1,4 @@
-"""Name the columns that are to blame when a model rejects a table.
-
-This is done afterwards, since a pipeline may pick its columns by name, or encode lists.
-"""
+"""Refuse, by name, columns that a model cannot take."""
 
 import re
 from collections.abc import Iterator
@@ -16,13 +13,32 @@ from dvalid.data.dataset import Dataset
 from dvalid.errors import DvalidError, InputError
 
 # In the words of NumPy, pandas and scikit-learn.
-_NOT_ONE_VALUE = re.compile(r"with a sequence|unhashable type|uniformly strings|real number, not")
+_NOT_ONE_VALUE = re.compile(r"with a sequence|unhashable type|uniformly strings")
 _OTHER_NAMES = re.compile(r"feature names should match|columns are missing")
+_ORDER = "dvalid_features_"
+
+
+def note_order(fitted: Any, data: Dataset) -> None:
+    """Record the features' names on a model that keeps none, as of the variables of a grid."""
+    if data.axes.features and not hasattr(fitted, "feature_names_in_"):
+        vars(fitted)[_ORDER] = list(data.axes.features)
+    else:
+        vars(fitted).pop(_ORDER, None)
+
+
+def check_order(fitted: Any, data: Dataset) -> None:
+    """Refuse the noted features in another order, which the model would take by position."""
+    expected, given = getattr(fitted, _ORDER, []), list(data.axes.features or ())
+    if set(expected) == set(given):
+        _refuse_names(expected, given)
 
 
 @contextmanager
 def blaming_columns(data: Dataset, fitted: Any = None) -> Iterator[None]:
-    """Turn a model's complaint about a dataset's columns into a refusal that names them."""
+    """Turn a model's complaint about a dataset's columns into a refusal that names them.
+
+    It cannot be known beforehand, since a pipeline may pick its columns by name, or encode lists.
+    """
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -46,7 +62,7 @@ def _refuse_names(expected: list[Any], given: list[Any]) -> None:
         problem = f"has them in the order {given[:10]}"
     raise InputError(
         f"The model was fitted on the columns {expected[:10]}{'…' * (len(expected) > 10)}, and the "
-        f"data {problem}. Pass the same columns in the same order, as X[model.feature_names_in_]."
+        f"data {problem}. Pass the same columns in the same order."
     )
 
 

@@ -18,6 +18,7 @@ from dvalid.routes.choice import fit_whole
 from dvalid.routes.lazy import predict_lazily
 from dvalid.routes.models import classifies, configured
 from dvalid.routes.scores import score_fitted
+from dvalid.studies.columns import blaming_columns, check_order, note_order
 from dvalid.studies.run import Run, RunOptions
 
 
@@ -38,7 +39,9 @@ def fit(model: Any, data: Any, **options: Unpack[RunOptions]) -> Any:
     if isinstance(model, ForestModel) and model.grown() and model.get_params()["warm_start"]:
         copy = shallow_copy(model)
     with run.start(dataset, classifies(copy)) as problem:
-        return fit_whole(copy, problem)
+        fitted = fit_whole(copy, problem)
+    note_order(fitted, dataset)
+    return fitted
 
 
 def predict(
@@ -68,7 +71,8 @@ def predict(
     _check_fitted(fitted, dataset)
     if not hasattr(fitted, method):
         raise InputError(f"{type(fitted).__name__} has no {method}. Pass another method=.")
-    return predict_lazily(fitted, method, dataset, run.client)
+    with blaming_columns(dataset, fitted):
+        return predict_lazily(fitted, method, dataset, run.client)
 
 
 def score(
@@ -88,7 +92,10 @@ def score(
     """
     run, dataset = _open("score", data, options)
     classes = np.asarray(fitted.classes_) if _check_fitted(fitted, dataset) else None
-    with run.start(dataset, classes is not None, classes) as problem:
+    with (
+        blaming_columns(dataset, fitted),
+        run.start(dataset, classes is not None, classes) as problem,
+    ):
         scoring = Scoring.of(metrics, problem.target, problem.weighted, confusion=True)
         scoring = scoring.with_intervals(problem.census, scoring.metrics)
         attrs = run.provenance(problem)
@@ -119,4 +126,5 @@ def _check_fitted(model: Any, dataset: Dataset) -> bool:
             f"The model was fitted on {expected} features, and the data has {dataset.n_features}. "
             "Pass the same features."
         )
+    check_order(model, dataset)
     return kind
