@@ -12,6 +12,10 @@ class InputError(DvalidError, ValueError):
     """An argument, or the data itself, cannot be used as given."""
 
 
+class OptionError(DvalidError, TypeError):
+    """A call has a keyword that it does not take."""
+
+
 class StoreError(DvalidError, OSError):
     """A store is missing, damaged or in the way."""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Self, TypedDict, TypeVar
 
 from dvalid.arrays import Array
 from dvalid.data.dataset import Dataset
@@ -15,7 +15,7 @@ from dvalid.engine.checkpoint.folder import Folder
 from dvalid.engine.checkpoint.keeper import Checkpoint
 from dvalid.engine.checkpoint.modules import versions
 from dvalid.engine.start import start_engine
-from dvalid.errors import InputError, one_of, whole_number
+from dvalid.errors import InputError, OptionError, one_of, whole_number
 from dvalid.results.layouts import SCHEMA
 from dvalid.results.saved import Showcase
 from dvalid.routes.models import seeded
@@ -63,6 +63,15 @@ class Run:
     random_state: int = 0
     shortcuts: bool = True
     progress: bool | None = None
+
+    def __new__(cls, **options: Any) -> Self:
+        """Refuse an unknown keyword of a study, for which Python would name this class."""
+        if unknown := sorted(set(options) - set(RunOptions.__annotations__)):
+            raise OptionError(
+                f"{unknown[0]}= is not an argument of this call. Beside its own, it takes "
+                f"{', '.join(RunOptions.__annotations__)}. Groups and weights go in a dv.Dataset."
+            )
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         whole_number("random_state", self.random_state, least=0)

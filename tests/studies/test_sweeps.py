@@ -257,3 +257,9 @@ def test_bad_input_is_refused_before_any_fit(monkeypatch, change, message):
     monkeypatch.setattr("dvalid.routes.refit.fitting.Fitter.fit", lambda *_: pytest.fail("fitted"))
     with pytest.raises(dv.DvalidError, match=message):
         dv.sweep(**{"model": LinearDiscriminantAnalysis(), "data": (X, CLASSES)} | change)
+
+
+def test_an_unknown_option_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"n_jobs= is not an argument.* memory_limit") as raised:
+        dv.sweep(Ridge(), ([[0], [1]], [0, 1]), n_jobs=2)
+    assert isinstance(raised.value, dv.DvalidError)
