@@ -5,17 +5,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Unpack
 
-import pandas as pd
 import xarray as xr
 
 from dvalid.data.dataset import as_dataset
-from dvalid.engine.budget import RESERVE
 from dvalid.errors import InputError, one_of
 from dvalid.results.layouts import sweep_result
 from dvalid.results.ledger import Ledger
 from dvalid.results.plan import Plan
 from dvalid.routes.journeys import Journey, travel
 from dvalid.routes.optimism import estimates_632, inside_tests
+from dvalid.routes.plans import plan_of
 from dvalid.routes.schemes import request_for, split_attrs
 from dvalid.studies.grids import Field
 from dvalid.studies.run import Run, RunOptions
@@ -95,17 +94,7 @@ def plan(
     run = replace(Run(**options), checkpoint=None)
     field, splitter = Field.of(model, grid, run.random_state), run.splitter(cv)
     with _set_up(run, field, data, splitter, metrics, train_score, predictions) as journey:
-        legs, costs, budget = journey.legs, journey.costs(), journey.problem.engine.budget
-    routes = pd.DataFrame(
-        map(vars, costs), pd.Index([leg.route.NAME for leg in legs], name="route")
-    )
-    routes.insert(0, "candidates", [len(leg.models) for leg in legs])
-    routes["why"], refusals = (
-        ["; ".join(leg.reasons) for leg in legs],
-        routes.pop("refusal").dropna(),
-    )
-    peak = RESERVE + int(routes["memory"].max())
-    return Plan(routes, peak, budget.limit, budget.room, " ".join(map(str, refusals)))
+        return plan_of([journey, *inside_tests(journey)])
 
 
 def cross_validate(
