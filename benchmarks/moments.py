@@ -13,6 +13,7 @@ from benchmarks.harness import against, apart, timed
 
 ALPHAS = np.logspace(-3, 3, 20)
 N_FOLDS = 10
+METRICS = {"four metrics": None, "MSE": "mse"}  # The default; and all that the peers give.
 
 
 def regression(n_rows, n_features, n_factors=0):
@@ -71,10 +72,9 @@ def sweep(name, side):
     folds = np.empty(len(y), int)
     for fold, (_, test) in enumerate(cv.split(X)):
         folds[test] = fold
-    if side == "dvalid":
-        seconds, result = timed(
-            lambda: dv.sweep(model, (X, y), grid=grid, cv=cv, progress=False), 7
-        )
+    if side in METRICS:
+        options = {"grid": grid, "cv": cv, "metrics": METRICS[side], "progress": False}
+        seconds, result = timed(lambda: dv.sweep(model, (X, y), **options), 7)
         return seconds, result.score.sel(metric="mse").to_numpy()
     if side == "cvmatrix":
         return timed(lambda: by_cvmatrix(X, y, folds), 7)
@@ -101,11 +101,12 @@ def leave_one_out(is_ours):
 
 def run():
     for name, (*_, specialist, floor) in CASES.items():
-        ours, errors = apart(sweep, name, "dvalid")
+        ours = {side: apart(sweep, name, side) for side in METRICS}
         for peer, least in ({specialist: 1} | ({"GridSearchCV": floor} if floor else {})).items():
             theirs, expected = apart(sweep, name, peer)
-            np.testing.assert_allclose(errors, expected, rtol=1e-6)
-            yield against(name, ours, peer, theirs, least)
+            for side, (seconds, errors) in ours.items():
+                np.testing.assert_allclose(errors, expected, rtol=1e-6)
+                yield against(f"{name}, {side}", seconds, peer, theirs, least)
     (ours, predicted), (theirs, expected) = apart(leave_one_out, True), apart(leave_one_out, False)
     np.testing.assert_array_equal(predicted, expected)
     yield against("leave-one-out QDA, 3,000 x 16", ours, "cross_val_predict", theirs, 100)

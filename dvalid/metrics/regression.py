@@ -84,6 +84,9 @@ def _r2(s: Residuals) -> Any:
     return 1 - mean(ratio(s.squared, s.spread))
 
 
+OF_SQUARES = _mse, _rmse, _r2
+"""The ways to finish a state that have no need of `absolute`."""
+
 _metric = partial(BuiltIn, applies_to="regression", greater_is_better=False, bounds=(0, np.inf))
 METRICS = (
     _metric("mse", Residuals, _mse, loss="squared"),

@@ -9,11 +9,12 @@ from typing import TypeAlias
 from dvalid.data.source import Source
 from dvalid.engine.base import Handle
 from dvalid.results.ledger import Ledger
-from dvalid.results.outcome import Outcome
+from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.moments.divisions import Division
 from dvalid.routes.moments.gathering import Cells, Rows, gather, refine
 from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.solving import Fits, Solver
+from dvalid.routes.moments.squares import needs_rows, tally_sums
 from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge, Tally, in_runs, tally_blocks
 
@@ -94,11 +95,11 @@ def try_waves(
         handle = engine.share(wave)
         solved = solve(passes, solver, wave, handle)
         fits, solver = solved.fits, solver.only(solved.solver.recipes)
-        del solved
         if not solver.recipes:
             break
-        tally = Tally()
-        if any(own.rules for own in fits.values()):
+        tally = _without_rows(passes, solved, handle, request)
+        del solved
+        if tally is None:
             work = partial(_score_span, request.n_sides)
             tally = tally_blocks(passes, ledger, "fold", work, handle, engine.share((judge, fits)))
         for fold, own in fits.items():
@@ -109,6 +110,16 @@ def try_waves(
             for number, error in own.errors.items():
                 outcomes[number].append(Outcome.failed(request, number, fold, own.seconds, error))
     return {number: outcomes[number] for number in solver.recipes}
+
+
+def _without_rows(passes: Passes, solved: Solved, wave: Handle, request: Request) -> Tally | None:
+    if not any(own.rules for own in solved.fits.values()):
+        return Tally()
+    if needs_rows(request):
+        return None
+    engine, work = passes.engine, partial(tally_sums, solved.solver.form, request.n_sides)
+    job = passes.job("fold", work, wave, solved.cells, engine.share(solved.fits))
+    return engine.gather([job])[0]  # type: ignore[no-any-return]
 
 
 def _score_span(

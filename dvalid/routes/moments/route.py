@@ -15,7 +15,7 @@ from dvalid.engine.base import Job
 from dvalid.metrics.footprint import STREAMING, gathering
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
-from dvalid.routes.footprint import gathered_bytes
+from dvalid.routes.footprint import gathered_bytes, peak
 from dvalid.routes.moments.fitted import build
 from dvalid.routes.moments.folds import try_waves
 from dvalid.routes.moments.gathering import NotNumbers, is_numbers
@@ -105,17 +105,17 @@ def _scheduled(
 
 def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     """Return what `run` would spend."""
-    budget, n_jobs, n_reads, peak, needed = problem.engine.budget, 0, 0, 0, 0
+    budget, n_jobs, n_reads, most, needed = problem.engine.budget, 0, 0, 0, 0
     for _, schedule in _scheduled(problem, models, request):
         passes = schedule.passes
-        n_jobs += schedule.n_reads * (2 * len(passes.spans) + passes.n_jobs) // 2
+        n_jobs += schedule.n_reads * len(passes.spans) + (len(schedule.waves) or 1) * passes.n_jobs
         n_reads += schedule.n_reads
-        at_once = max(1, min(budget.room // passes.memory, budget.threads))
-        peak, needed = max(peak, at_once * passes.memory), max(needed, passes.memory)
+        most = max(most, peak(budget, passes.memory, budget.threads))
+        needed = max(needed, passes.memory)
     what, remedy = _work(problem), _REMEDY
     if gathered_bytes(problem, request) > needed // 8:
         what, remedy = gathering(problem.census.n_rows), STREAMING
-    return Cost(n_jobs, n_reads, peak, refusal=budget.refusal(what, needed, remedy))
+    return Cost(n_jobs, n_reads, most, refusal=budget.refusal(what, needed, remedy))
 
 
 def _work(problem: Problem) -> str:

@@ -9,6 +9,7 @@ from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.gathering import BATCH_BYTES
 from dvalid.routes.moments.passes import Passes, jobs_at_once
 from dvalid.routes.moments.solving import Solver
+from dvalid.routes.moments.squares import needs_rows
 from dvalid.routes.problem import Problem
 
 _SOLVING_COPIES = 12  # Of one summary: merged, factored, shaken and decomposed.
@@ -32,6 +33,7 @@ class Schedule:
     waves: list[list[Division]]  # None are needed to leave single rows out.
     most_cells: int
     passes: Passes
+    n_reads: int  # Of the features, in a sweep.
 
     @classmethod
     def of(cls, problem: Problem, solver: Solver, request: Request | None) -> Self:
@@ -49,12 +51,8 @@ class Schedule:
         # Shorter runs of blocks even out the load, and less is lost with a worker.
         rounds = min(problem.source.n_blocks // (32 * n_jobs), BATCH_BYTES // (n_cells * cell), 8)
         spans = problem.source.spans(n_jobs * max(1, rounds))
-        return cls(own, most, Passes(problem, spans, n_jobs, memory))
-
-    @property
-    def n_reads(self) -> int:
-        """How many passes over the features a sweep plans."""
-        return 2 * (len(self.waves) or 1)
+        n_reads = len(own) * (1 + needs_rows(request)) if request and own else 2
+        return cls(own, most, Passes(problem, spans, n_jobs, memory), n_reads)
 
 
 def batches(problem: Problem, solver: Solver, request: Request) -> list[Solver]:

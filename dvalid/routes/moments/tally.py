@@ -15,7 +15,8 @@ from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.rules import class_outputs
 
 SCORES_AT_ONCE = 2**19
-_ALL = -1
+STACKED = -1
+"""In a tally's key, all the models that were scored together."""
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Tally:
         self, scoring: Scoring, fold: int, side: int, numbers: Sequence[int]
     ) -> list[States]:
         """Return the states of the candidates that were scored together."""
-        if stacked := self.states.get((fold, side, _ALL)):
+        if stacked := self.states.get((fold, side, STACKED)):
             return scoring.unstack(stacked)
         return [self.states.get((fold, side, number), ()) for number in numbers]
 
@@ -74,7 +75,7 @@ class Judge:
         truth = Predictions(target, block.rows[positions], rows.observed[positions], {}, *extras)
         keeps, is_stacked = self.keeps and not key[1], scoring.stacks
         if is_stacked:
-            tally.add((*key, _ALL), scoring.stacked(truth, scores))
+            tally.add((*key, STACKED), scoring.stacked(truth, scores))
         for number, own in zip(numbers, scores, strict=True) if keeps or not is_stacked else ():
             outputs: dict[str, Any] = {"predict": own.T}
             if k := target.n_classes:
