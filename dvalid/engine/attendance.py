@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from distributed import KilledWorker, Variable, get_client, get_worker, worker_client
-from distributed.utils import sync
 
-from dvalid.engine.base import Abandoned, Died, perform, stop_if_abandoned, wanted_while
+from dvalid.engine.base import Died, perform, stop_if_abandoned, wanted_while
 from dvalid.engine.budget import admitted
+from dvalid.engine.marks import Mark
 from dvalid.engine.preflight import require_here
 from dvalid.errors import StoreError
 
@@ -19,34 +18,6 @@ _EVERYTHING = 2**62
 
 class BlockLost(StoreError):
     """A block of Dask input must be computed again."""
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A note on the scheduler that a job has started.
-
-    Dask hands a dead worker's tasks to the next, which a killer then kills too, and it does not
-    say which of them had started. A job that finds its own mark reports that instead of running.
-    """
-
-    keys: tuple[str, str]  # In the scheduler's metadata. Those of finished jobs are used again.
-    token: str
-
-    def is_set(self) -> bool:
-        """Return whether the job has started before."""
-        return bool(_ask("get_metadata", keys=self.keys, default="") == self.token)
-
-    def set(self, is_running: bool) -> None:
-        """Leave or remove the note."""
-        _ask("set_metadata", keys=self.keys, value=self.token if is_running else "")
-
-
-def _ask(question: str, **arguments: Any) -> Any:
-    worker = get_worker()
-    try:
-        return sync(worker.loop, partial(getattr(worker.scheduler, question), **arguments))
-    except OSError as error:
-        raise Abandoned from error
 
 
 @dataclass(frozen=True)
@@ -67,22 +38,24 @@ class Terms:
         task = worker.state.tasks.get(worker.get_current_task())
         with wanted_while(lambda: task is None or task.state != "cancelled"):
             if self.mark:
-                return self._attend_marked(self.mark, function, inputs)
+                mark = None if self.mark.is_waived() else self.mark
+                return self._attend_marked(mark, function, inputs)
             with admitted(self.memory, self.room):
                 return perform(self.config, function, *inputs)
 
-    def _attend_marked(self, mark: Mark, function: Callable[..., Any], inputs: Any) -> Any:
-        if mark.is_set():
+    def _attend_marked(self, mark: Mark | None, function: Callable[..., Any], inputs: Any) -> Any:
+        if mark and mark.is_set():
             return Died("its worker died")
         with admitted(_EVERYTHING if self.alone else max(self.memory, 1), self.room):
             stop_if_abandoned()
-            mark.set(True)
+            if mark:
+                mark.set(True)
             try:
                 return perform(self.config, function, *inputs)
             except Died as death:
                 return death
             finally:
-                if self.alone:  # The next job may kill the worker before this result has left it.
+                if mark and self.alone:  # The next job may kill the worker before this result left.
                     mark.set(False)
 
 

@@ -1,6 +1,5 @@
 """A Dask cluster, through its client."""
 
-import operator
 import pickle
 import threading
 import uuid
@@ -14,15 +13,16 @@ from typing import Any
 
 import dask.config
 from dask.delayed import Delayed
-from dask.task_spec import Task
 from distributed import Client, Future, Variable
 
 from dvalid.data.source import Source
 from dvalid.engine import preflight
 from dvalid.engine.agenda import Agenda, Attempt
-from dvalid.engine.attendance import Mark, Terms, fetch
+from dvalid.engine.attendance import Terms, fetch
 from dvalid.engine.base import Died, Engine, Handle, Job
 from dvalid.engine.lineage import Held
+from dvalid.engine.marks import Mark
+from dvalid.engine.orders import Order, submit
 from dvalid.engine.progress import Progress
 from dvalid.engine.roster import Roster, new_key
 from dvalid.engine.scratch import Scratch
@@ -32,6 +32,7 @@ from dvalid.fingerprint import fingerprint
 
 _WINDOW = 4  # Unfinished jobs per thread that the scheduler holds at a time.
 _KEPT_WINDOW = 32  # Kept jobs often wait for each other, so it takes more to fill the threads.
+_MOST_AT_ONCE = 64  # The workers can start on these while more are made ready.
 _SMALL = 2**22
 
 
@@ -44,6 +45,7 @@ class ClusterEngine(Engine):
         self._stashed: dict[Held, Variable] = {}
         self._needed: set[str] = set()  # The workers whose lockers jobs have been sent to.
         self._slots, self._free_slots = map(str, count()), list[str]()
+        self._is_wary = False  # Once a job has died, every job leaves its mark.
         places, self._capacity = self._roster.survey()
         own = self._capacity.limit
         super().__init__(places, replace(self._capacity, limit=min(limit or own, own)), progress)
@@ -74,12 +76,15 @@ class ClusterEngine(Engine):
         return self._tracker.hold(lambda: submit(key=new_key("input")))
 
     def keep(self, jobs: Sequence[Job]) -> list[Handle]:
-        kept = []
-        for position, job in enumerate(jobs):
-            while len(self._tracker.awaited) >= _KEPT_WINDOW * self._roster.threads:
+        kept: list[Held] = []
+        while len(kept) < len(jobs):
+            while (room := _KEPT_WINDOW * self._roster.threads - len(self._tracker.awaited)) <= 0:
                 self._tracker.step()
-            kept.append(held := self._submit(Attempt(position, job)))
-            self._tracker.expect(held, partial(self._advance, job.steps), fetch=False)
+            some = jobs[len(kept) : len(kept) + room]
+            orders = [self._order(Attempt(*own)) for own in enumerate(some, len(kept))]
+            kept += self._submit(orders, some)
+            for held, job in zip(kept[-len(some) :], some, strict=True):
+                self._tracker.expect(held, partial(self._advance, job.steps), fetch=False)
         return kept
 
     def _advance(self, steps: int, *_: object) -> None:
@@ -95,6 +100,24 @@ class ClusterEngine(Engine):
         running: dict[Held, tuple[Attempt, Mark | None, str]] = {}
         loads: Counter[str] = Counter()
         ended: deque[tuple[Held, Any, BaseException | None]] = deque()
+
+        def take() -> Iterator[tuple[Attempt, Mark | None, str]]:
+            # The window follows the workers that come and go while the study runs.
+            for _ in range(min(_WINDOW * roster.threads - len(running), _MOST_AT_ONCE)):
+                # A fit waits behind at most one other, and the last ones wait for a free thread.
+                worker, load = roster.least_busy(loads) if foreign else ("", 0.0)
+                if load >= 2 - near_end.is_set() or not (attempt := agenda.take(roster.threads)):
+                    return
+                loads[worker] += 1
+                yield attempt, self._mark(attempt.job, worker), worker
+
+        def start(taken: list[tuple[Attempt, Mark | None, str]]) -> None:
+            orders = [self._order(*own) for own in taken]
+            submitted = self._submit(orders, [attempt.job for attempt, *_ in taken])
+            running.update(zip(submitted, taken, strict=True))
+            for held in submitted:
+                self._tracker.expect(held, partial(_append, ended, held), fetch=True)
+
         try:
             while True:
                 while ended:
@@ -103,15 +126,8 @@ class ClusterEngine(Engine):
                     loads[worker] -= 1
                     self._settle(agenda, attempt, mark, result, error)
                     del held, result
-                # The window follows the workers that come and go while the study runs.
-                # A fit waits behind at most one other, and the last ones wait for a free thread.
-                worker, load = roster.least_busy(loads) if foreign else ("", 0.0)
-                has_room = load < 2 - near_end.is_set() and len(running) < _WINDOW * roster.threads
-                if has_room and (own := agenda.take(roster.threads)):
-                    loads[worker] += 1
-                    mark = self._mark() if own.job.fits or own.job.untrusted else None
-                    running[held := self._submit(own, mark, worker)] = own, mark, worker
-                    self._tracker.expect(held, partial(_append, ended, held), fetch=True)
+                if taken := list(take()):
+                    start(taken)
                 elif running:
                     self._tracker.step()
                 else:
@@ -119,9 +135,13 @@ class ClusterEngine(Engine):
         finally:
             self._tracker.cancel(running)
 
-    def _mark(self) -> Mark:
+    def _mark(self, job: Job, worker: str) -> Mark | None:
+        if not (job.fits or job.untrusted):
+            return None
         slot = self._free_slots.pop() if self._free_slots else next(self._slots)
-        return Mark((self._roster.anchor(), slot), uuid.uuid4().hex)
+        return Mark(
+            (self._roster.anchor(), slot), uuid.uuid4().hex, "" if self._is_wary else worker
+        )
 
     def _settle(
         self, agenda: Agenda, attempt: Attempt, mark: Mark | None, result: Any, error: Any
@@ -133,6 +153,7 @@ class ClusterEngine(Engine):
             raise error
         self._free_slots += [mark.keys[1]] if mark else []
         if isinstance(result, Died):
+            self._is_wary = True
             agenda.died(attempt, result.how)
         else:
             agenda.finished(attempt, result)
@@ -172,31 +193,30 @@ class ClusterEngine(Engine):
                 self._client.run(self.scratch.clear, on_error="ignore")
             self._roster.close()
 
-    def _submit(self, attempt: Attempt, mark: Mark | None = None, turn: str = "") -> Held:
+    def _order(self, attempt: Attempt, mark: Mark | None = None, turn: str = "") -> Order:
         job, roster = attempt.job, self._roster
-        terms = Terms(
-            roster.versions, self.config, job.memory, self.budget.room, mark, attempt.alone
-        )
-        body = roster.pickled(partial(terms.attend, job.function))
-        self._needed |= {job.place} - {""}
         # The scheduler picks among the workers that hold a task's inputs. The first jobs go round
         # all of them, which spreads the inputs.
         if not turn and attempt.position < 2 * self.threads:
             turn = self.places[attempt.position % self.threads]
-        make = partial(_task, roster, job.name, body, job.place, turn)
-        return self._tracker.hold(make, job.inputs, bool(job.place))
+        terms = Terms(
+            roster.versions, self.config, job.memory, self.budget.room, mark, attempt.alone
+        )
+        self._needed |= {job.place} - {""}
+        return Order(job.name, roster.pickled(partial(terms.attend, job.function)), job.place, turn)
+
+    def _submit(self, orders: Sequence[Order], jobs: Sequence[Job]) -> list[Held]:
+        futures = submit(self._roster, orders, [self._tracker.futures(job.inputs) for job in jobs])
+        return [
+            self._tracker.adopt(
+                future, partial(_submit_one, self._roster, order), job.inputs, bool(job.place)
+            )
+            for future, order, job in zip(futures, orders, jobs, strict=True)
+        ]
 
 
-def _task(roster: Roster, name: str, body: bytes, place: str, turn: str, *inputs: Any) -> Any:
-    worker = place or (turn if turn in roster.present else roster.newcomer())
-    return roster.client.submit(
-        operator.call,
-        Task(None, pickle.loads, body),
-        *inputs,
-        key=new_key(name),
-        workers=[worker] if worker else None,
-        allow_other_workers=bool(worker) and not place,
-    )
+def _submit_one(roster: Roster, order: Order, *inputs: Any) -> Future[Any]:
+    return submit(roster, [order], [inputs])[0]
 
 
 def _read_ahead(jobs: Iterable[Job], n_jobs: int, near_end: threading.Event) -> Iterator[Job]:

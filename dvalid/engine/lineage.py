@@ -32,11 +32,13 @@ class Origin:
 class Held:
     """A cluster's handle: a value stays on the workers for as long as this does."""
 
-    def __init__(self, make: Callable[..., Future[Any]], inputs: Any, is_placed: bool) -> None:
+    def __init__(
+        self, future: Future[Any], make: Callable[..., Future[Any]], inputs: Any, is_placed: bool
+    ) -> None:
         is_placed = is_placed or any(own.origin.is_placed for own in flat(inputs))
         origins = [] if is_placed else each_input(attrgetter("origin"), inputs)
         self.origin: Origin = Origin(make, origins, is_placed, weakref.ref(self))
-        self.future: Future[Any] = make(*each_input(attrgetter("future"), inputs))
+        self.future = future
 
 
 def flat(inputs: Iterable[Any]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from queue import Empty, SimpleQueue
 from typing import Any
 from weakref import WeakSet
@@ -11,7 +12,7 @@ from weakref import WeakSet
 from distributed import Future, KilledWorker
 
 from dvalid.engine.attendance import BlockLost
-from dvalid.engine.base import Abandoned
+from dvalid.engine.base import Abandoned, each_input
 from dvalid.engine.lineage import Held, Origin, flat, remake
 from dvalid.errors import CrashError, WorkerLostError
 
@@ -69,13 +70,25 @@ class Tracker:
         self._n_finished, self._watched = 0, time.monotonic()
         self._stall = _Stall(client)
 
-    def hold(
-        self, make: Callable[..., Future[Any]], inputs: Any = (), is_placed: bool = False
-    ) -> Held:
-        """Submit a task, or send a value."""
+    def futures(self, inputs: Any) -> list[Any]:
+        """Return the futures of a job's inputs, having made again any that were lost."""
         if any(not own.origin.is_placed and _is_lost(own.future) for own in flat(inputs)):
             self._recover()
-        self._all.add(held := Held(make, inputs, is_placed))
+        return each_input(attrgetter("future"), inputs)
+
+    def hold(self, make: Callable[[], Future[Any]]) -> Held:
+        """Submit a task that has no inputs, or send a value."""
+        return self.adopt(make(), make)
+
+    def adopt(
+        self,
+        future: Future[Any],
+        make: Callable[..., Future[Any]],
+        inputs: Any = (),
+        is_placed: bool = False,
+    ) -> Held:
+        """Take charge of a task, which `make` can submit again."""
+        self._all.add(held := Held(future, make, inputs, is_placed))
         return held
 
     def expect(

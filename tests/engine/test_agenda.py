@@ -4,17 +4,19 @@ import ctypes
 import faulthandler
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import get_worker
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import BaggingRegressor
 
 import dvalid as dv
-from dvalid.engine import start
+from dvalid.engine import marks, start
 from dvalid.engine.agenda import Agenda
 from dvalid.engine.base import Fits, Job
 from dvalid.engine.progress import Progress
@@ -93,7 +95,18 @@ def test_a_sweep_fails_that_fit_alone(client, monkeypatch, tmp_path, way, text, 
 
     clean = sweep("")
     assert_only_one_failed(sweep(way), clean, text)
-    assert len((tmp_path / "log").read_text()) == n_tries
+    unmarked = client is not None and "died" in text  # The first death on a cluster may be so.
+    assert len((tmp_path / "log").read_text()) in (n_tries, n_tries + unmarked)
+
+
+def test_a_worker_that_comes_back_at_its_address_leaves_marks(cluster):
+    def waivers(anchor):
+        mark = marks.Mark((anchor, "0"), "token", get_worker().address)
+        before = [mark.is_waived(), mark.is_waived(), replace(mark, waived_on="").is_waived()]
+        marks._is_first.cache_clear()  # As in a new process.
+        return before, mark.is_waived()
+
+    assert cluster.submit(waivers, "a study").result() == ([True, True, False], False)
 
 
 @pytest.mark.parametrize("client", ["cluster"], indirect=True)

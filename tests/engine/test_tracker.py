@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from dataclasses import replace
 
 import dask
 import dask.array as da
@@ -148,12 +149,14 @@ def test_a_worker_that_dies_while_fetching_dask_input_leaves_the_client_usable(f
 
 
 def test_tasks_that_an_idle_scheduler_never_runs_are_submitted_again(fleet, monkeypatch):
-    def stuck_the_first_time(roster, name, body, place, *rest, task=cluster._task):
-        names.append(name)
-        return task(roster, name, body, "tcp://127.0.0.1:1" if len(names) == 1 else place, *rest)
+    def stuck_the_first_time(roster, orders, inputs, submit=cluster.submit):
+        names.extend(order.name for order in orders)
+        if len(names) == 1:
+            orders = [replace(orders[0], place="tcp://127.0.0.1:1")]
+        return submit(roster, orders, inputs)
 
     names = []
-    monkeypatch.setattr(cluster, "_task", stuck_the_first_time)
+    monkeypatch.setattr(cluster, "submit", stuck_the_first_time)
     with start_engine(fleet.client) as engine:
         kept = engine.keep([Job("first", lambda: 1)])
         assert engine.gather([Job("second", lambda one: one + 1, kept)]) == [2]
@@ -170,14 +173,14 @@ def test_a_task_that_kills_every_worker_is_given_up(fleet):
 @pytest.mark.parametrize("way", ["keep", "gather"])
 def test_the_scheduler_holds_a_window_of_unfinished_tasks(fleet, monkeypatch, way):
     monkeypatch.setattr(cluster, "_KEPT_WINDOW", 4)
-    futures, unfinished, task = [], [], cluster._task
+    futures, unfinished, submit = [], [], cluster.submit
 
     def counted(*arguments):
-        futures.append(task(*arguments))
+        futures.extend(made := submit(*arguments))
         unfinished.append(sum(future.status == "pending" for future in futures))
-        return futures[-1]
+        return made
 
-    monkeypatch.setattr(cluster, "_task", counted)
+    monkeypatch.setattr(cluster, "submit", counted)
     with start_engine(fleet.client) as engine:
         getattr(engine, way)([Job("nap", lambda: time.sleep(0.01))] * 40)
     assert len(futures) == 40
