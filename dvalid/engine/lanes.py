@@ -20,16 +20,13 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from loky import ProcessPoolExecutor
 
 from dvalid.engine.base import Abandoned, Died, each_input
 from dvalid.engine.parcels import unpack, values
+from dvalid.engine.processes import new_process
 
 COLD_DELAY = 0.5
 WARM_DELAY = 0.05
-_IDLE_SECONDS = 300
-# By default loky takes 300 MB of rows or kernels for a leak: it warns, and restarts the process.
-_MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 _idle: dict[Any, list[Any]] = {}  # Started processes, by the state of the code that they import.
 _idle_lock = threading.Lock()
@@ -156,7 +153,7 @@ class Lanes:
             while idle and process is None:
                 process = own if _is_alive(own := idle.pop()) else None
         if process is None:
-            process = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_MAY_GROW)
+            process = new_process()
             # A child of multiprocessing waits for its own children before it runs any other hook.
             Finalize(None, _dismiss, exitpriority=100)
         self._processes.add(process)
