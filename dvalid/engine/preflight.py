@@ -21,6 +21,7 @@ import cloudpickle
 
 from dvalid.engine.editions import edition, is_imported, own_modules
 from dvalid.errors import ClusterError, StoreError
+from dvalid.text import some_of
 
 Needs: TypeAlias = Mapping[str, bool]
 """Each "module" or "module:name" to be imported, and whether its version must be the client's."""
@@ -215,12 +216,9 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     places: dict[Finding, dict[str, None]] = defaultdict(dict)
     for finding in findings:
         places[replace(finding, where="")][finding.where] = None
-    return [replace(finding, where=_listed(list(own))) for finding, own in places.items()]
-
-
-def _listed(places: list[str]) -> str:
-    more = f" and {len(places) - _MOST_NAMED:,} more" if len(places) > _MOST_NAMED else ""
-    return ", ".join(places[:_MOST_NAMED]) + more
+    return [
+        replace(finding, where=some_of(list(own), _MOST_NAMED)) for finding, own in places.items()
+    ]
 
 
 def enforce(findings: Iterable[Finding]) -> None:

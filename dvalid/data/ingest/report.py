@@ -2,11 +2,10 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dvalid.text import printable
+from dvalid.text import printable, some_of
 
 _MOST_NAMES = 8
 _PLURALS = {"number": "numbers", "category": "categories", "date": "dates", "boolean": "booleans"}
@@ -45,18 +44,21 @@ class Report:
             role = _PLURALS[column.kind] if column.role == "feature" else column.role
             lines[role].append(_described(column))
         lines["missing"] = [f"{c.name} ({c.n_missing:,})" for c in self.columns if c.n_missing]
-        entries = [(title, _some(names)) for title, names in lines.items() if names]
+        entries = [(title, some_of(names, _MOST_NAMES)) for title, names in lines.items() if names]
         by_reason = defaultdict(list)
         for name, reason in self.left_out.items():
             by_reason[reason].append(name)
-        entries += [("left out", f"{_some(names)} ({why})") for why, names in by_reason.items()]
+        entries += [
+            ("left out", f"{some_of(names, _MOST_NAMES)} ({why})")
+            for why, names in by_reason.items()
+        ]
         entries += [("skipped", f"{_rows(n)} ({why})") for why, n in self.skipped_rows.items()]
         if self.n_unlabelled:
             entries.append(("no target", f"{_rows(self.n_unlabelled)}, which studies leave out"))
         entries += [("note", note) for note in self.notes]
         return "\n".join(
             [
-                printable(f"Read {_rows(self.n_rows)} from {_some(self.files, 3)}"),
+                printable(f"Read {_rows(self.n_rows)} from {some_of(self.files, 3)}"),
                 *(
                     textwrap.fill(
                         f"  {title:<11}{printable(text)}", 100, subsequent_indent=" " * 13
@@ -76,8 +78,3 @@ def _described(column: ColumnReport) -> str:
 
 def _rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
-
-
-def _some(names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

@@ -48,7 +48,6 @@ class Checkpoint:
         scope = self.key(environment(), settings, listed if source.is_dated else _content(data))
         self._journal = Journal(folder, f"entries/{scope}")
         self._error: Exception | None = None
-        self.has_failures = False  # Whether any fit of this run has failed.
 
     def __enter__(self) -> Self:
         return self
