@@ -67,8 +67,23 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else str(value)
 
 
+def prepared(description: dict[str, Any]) -> dict[str, Any]:
+    """Return a description with each list of categories as its type, which is slow to make."""
+
+    def prepare(column: dict[str, Any]) -> dict[str, Any]:
+        if "categories" not in column:
+            return column
+        categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
+        return column | {"categories": pd.CategoricalDtype(categories, column["ordered"])}
+
+    return description | {"columns": list(map(prepare, description.get("columns", ())))}
+
+
 def flatten(X: Any, description: dict[str, Any], n_stored: int) -> dict[str, Array]:
-    """Return what to append to each array, given how many sparse entries are already stored."""
+    """Return what to append to each array, given how many sparse entries are already stored.
+
+    The description is a `prepared` one.
+    """
     if description["layout"] == "array":
         return {"X": _flatten_array(np.asarray(X))}
     if description["layout"] == "sparse":
@@ -131,14 +146,10 @@ def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
     )
 
 
-def _categories(column: dict[str, Any]) -> Any:
-    return pd.Index(column["categories"], object).astype(column["categories_dtype"])
-
-
 def _has_categories(dtype: Any, column: dict[str, Any]) -> bool:
     if not isinstance(dtype, pd.CategoricalDtype) or dtype.ordered != column["ordered"]:
         return False
-    stored = _categories(column)
+    stored = column["categories"].categories
     return bool(dtype.categories.dtype == stored.dtype and dtype.categories.equals(stored))
 
 
@@ -208,7 +219,6 @@ class PackedColumn:
         return rows if self.description["is_matrix"] else sparse.csr_array(rows)
 
     def _read_table(self, start: int, stop: int) -> Any:
-        columns = self.description["columns"]
         positions, names, encoded = self._plan
         parts = [
             pd.DataFrame(
@@ -221,29 +231,29 @@ class PackedColumn:
             for name, array in self.arrays.items()
         ]
         table = pd.concat(parts, axis=1).sort_index(axis=1) if len(parts) > 1 else parts[0]
-        for i in encoded:
-            table[i] = _restore_column(table[i], columns[i])
+        for i, column in encoded.items():
+            table[i] = _restore_column(table[i], column)
         table.columns = names.copy()
         return table
 
     @cached_property
-    def _plan(self) -> tuple[dict[str, Ints], Any, list[int]]:
+    def _plan(self) -> tuple[dict[str, Ints], Any, dict[int, Any]]:
         """Each array's columns, their names, and those that are not stored as they are.
 
         A block of a wide table has few rows, so going through its columns would cost the most.
         """
-        columns = self.description["columns"]
+        columns = prepared(self.description)["columns"]
         return (
             {name: np.array(own) for name, own in _positions(self.description).items()},
             pd.Index([column["name"] for column in columns]),
-            [i for i, column in enumerate(columns) if column["array"] != f"X_{column['dtype']}"],
+            {i: own for i, own in enumerate(columns) if own["array"] != f"X_{own['dtype']}"},
         )
 
 
 def _restore_column(values: Any, column: dict[str, Any]) -> Any:
     if column["array"] == "X_codes":
         return pd.Series(
-            pd.Categorical.from_codes(values, _categories(column), column["ordered"]), values.index
+            pd.Categorical.from_codes(values, dtype=column["categories"]), values.index
         )
     if column["array"] == "X_text":
         values = values.where(values.to_numpy() != _NO_TEXT, np.nan)

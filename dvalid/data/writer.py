@@ -1,6 +1,7 @@
 """Write a dataset to a new zarr store, block by block."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,12 +14,13 @@ from zarr.storage import LocalStore
 from dvalid.arrays import Array
 from dvalid.block import LABELS, join
 from dvalid.data.labels import TEXT, label_types
-from dvalid.data.layouts import FORMAT, describe, flatten, plain
+from dvalid.data.layouts import FORMAT, describe, flatten, plain, prepared
 from dvalid.data.source import Source
 from dvalid.data.stores import clear, explained, listing, shown
 from dvalid.errors import InputError, StoreError
 
 _CHUNK_BYTES = 2**22
+_WRITERS = 4  # Arrays that are compressed and sent while the next rows are read.
 _ENTRIES = ("X_indices", "X_data")  # These have one item per sparse entry, not per row.
 
 
@@ -28,7 +30,8 @@ def write(
     """Write every chunk, with checksums. The store is marked complete last."""
     usual = min(max(1, _CHUNK_BYTES // source.columns["X"].row_bytes), 2**17)
     with _new_group(store) as group:
-        features = _write_rows(source, group, min(chunk_rows or usual, source.n_rows))
+        with ThreadPoolExecutor(_WRITERS) as pool:
+            features = _write_rows(source, group, min(chunk_rows or usual, source.n_rows), pool)
         with writing(store):
             group.attrs["dvalid"] = {
                 "format": FORMAT,
@@ -74,24 +77,29 @@ def _new_group(store: Store) -> Iterator[zarr.Group]:
         raise
 
 
-def _write_rows(source: Source, group: zarr.Group, chunk_rows: int) -> dict[str, Any]:
+def _write_rows(
+    source: Source, group: zarr.Group, chunk_rows: int, pool: Executor
+) -> dict[str, Any]:
     types = label_types(source.only(LABELS).stream())
     arrays: dict[str, _Appender] = {}
     features: dict[str, Any] = {}
     for block in filter(len, source.stream()):
-        features = features or describe(block.X)
-        parts = flatten(block.X, features, arrays["X_data"].length if "X_data" in arrays else 0)
+        if not features:
+            layout = prepared(features := describe(block.X))
+        parts = flatten(block.X, layout, arrays["X_data"].length if "X_data" in arrays else 0)
         parts |= {name: type_.flatten(name, getattr(block, name)) for name, type_ in types.items()}
         with writing(group.store):
             for name, values in parts.items():
                 if name not in arrays:
                     attributes = types[name].attributes if name in types else {}
                     array = _create(group, name, values, source.n_rows, chunk_rows, attributes)
-                    arrays[name] = _Appender(array, values.dtype)
+                    arrays[name] = _Appender(array, values.dtype, pool)
                 arrays[name].append(values)
     with writing(group.store):
         for appender in arrays.values():
             appender.flush(appender.length)
+        for appender in arrays.values():
+            appender.wait()
     return features
 
 
@@ -118,8 +126,9 @@ def _create(
 class _Appender:
     """Holds rows back until they fill a chunk, so that each chunk is encoded and sent once."""
 
-    def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
-        self.array, self.dtype = array, dtype
+    def __init__(self, array: Any, dtype: np.dtype[Any], pool: Executor) -> None:
+        self.array, self.dtype, self.pool = array, dtype, pool
+        self.writing: Future[None] | None = None
         self.length = self.written = 0
         self.waiting: list[Array] = []
 
@@ -136,8 +145,13 @@ class _Appender:
     def flush(self, stop: int) -> None:
         if stop == self.written:
             return
+        self.wait()
         if stop > self.array.shape[0]:
             self.array.resize((stop,))
         ready, rest = np.split(join(self.waiting), [stop - self.written])
-        self.array[self.written : stop] = ready
+        self.writing = self.pool.submit(self.array.__setitem__, slice(self.written, stop), ready)
         self.written, self.waiting = stop, [rest] if len(rest) else []
+
+    def wait(self) -> None:
+        if self.writing:
+            self.writing.result()
