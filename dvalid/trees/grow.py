@@ -8,6 +8,7 @@ from dvalid.native.compiling import inlined, kernel, reads, scramble
 from dvalid.native.lanes import load, store
 from dvalid.native.machine import Pointer, advance, pointers, prefetch
 from dvalid.trees.growth import Bud, Growth, Sample, allocate, harvest
+from dvalid.trees.listing import UNLISTED, Listing, note_places
 from dvalid.trees.node import (
     add_classes,
     describe,
@@ -23,9 +24,9 @@ from dvalid.trees.tree import Tree
 from dvalid.trees.workspace import AHEAD, FRAME, ROW, WORKSPACE, Workspace
 
 
-def grow(sample: Sample, growth: Growth, bud: Bud) -> Tree:
+def grow(sample: Sample, growth: Growth, bud: Bud, listing: Listing = UNLISTED) -> Tree:
     """Return the tree, or the subtree, that a bud grows into."""
-    w = allocate(sample, growth, bud, int(np.count_nonzero(sample.counts)))
+    w = allocate(sample, growth, bud, int(np.count_nonzero(sample.counts)), listing=listing)
     _grow(w, sample.counts, sample.weights, bud.depth, bud.key)
     return harvest(w) if w.used[2] else Tree.constant(growth.default, bud.gains)
 
@@ -61,6 +62,7 @@ def _grow(workspace: Workspace, counts: Array, weights: Floats, depth: int, key:
     w = pointers(workspace)
     n_rows = enter(w, counts, weights)
     _push(w.stack, 0, 0, n_rows, depth, key)
+    note_places(w, 0, n_rows)
     height = 1 if n_rows else 0
     while height:
         height -= 1
@@ -75,6 +77,7 @@ def _grow(workspace: Workspace, counts: Array, weights: Floats, depth: int, key:
             continue
         child = w.used[0]
         middle = _partition(w, start, stop, found[0], write_split(w, number, node, found))
+        note_places(w, start, stop)
         # The smaller child goes on top, which keeps the stack within log2(rows) frames.
         on_top = middle - start <= stop - middle
         left, right = advance(frame, FRAME * on_top), advance(frame, FRAME * (1 - on_top))

@@ -7,6 +7,7 @@ import numpy as np
 
 from dvalid.arrays import Array, Floats
 from dvalid.trees.bins import Bins
+from dvalid.trees.listing import UNLISTED, Listing
 from dvalid.trees.rules import FIRST_SUBSET, N_BINS, RULE_BYTES, THRESHOLD_RULES
 from dvalid.trees.table import Table
 from dvalid.trees.tree import Tree
@@ -62,7 +63,12 @@ class Bud:
 
 
 def allocate(
-    sample: Sample, growth: Growth, bud: Bud, n_rows: int, cells: int = HISTOGRAM_CELLS
+    sample: Sample,
+    growth: Growth,
+    bud: Bud,
+    n_rows: int,
+    cells: int = HISTOGRAM_CELLS,
+    listing: Listing = UNLISTED,
 ) -> Workspace:
     """Allocate for the largest tree of `n_rows`. Pages that are never written cost nothing."""
     n_features, n_outputs = len(bud.gains), len(growth.default)
@@ -73,6 +79,7 @@ def allocate(
     rules = np.empty(n_rules * RULE_BYTES, np.uint8)
     rules[: THRESHOLD_RULES.size] = THRESHOLD_RULES.ravel()
     weighted = bool(sample.weights.shape[1])
+    has_listing = bool(len(listing.starts)) and growth.classifies and not weighted
     return Workspace(
         codes=read_only(sample.codes),
         targets=read_only(sample.targets),
@@ -87,6 +94,11 @@ def allocate(
         min_leaf=growth.min_leaf,
         min_weight=bud.min_weight,
         max_depth=growth.max_depth,
+        has_listing=has_listing,
+        starts=read_only(listing.starts),
+        listed=read_only(listing.rows),
+        zeros=read_only(listing.zeros),
+        places=np.full(len(sample.counts) * has_listing, -1, np.int32),
         rows=np.empty(2 * (n_rows + AHEAD), np.int64),
         pairs=np.empty(4 * (n_rows + AHEAD)),
         spare=n_rows + AHEAD,

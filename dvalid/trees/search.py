@@ -10,6 +10,7 @@ from dvalid.native.compiling import inlined
 from dvalid.native.lanes import lane, lanes, load, store
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import Node, fill, occupied
+from dvalid.trees.listing import add_zeros, is_rare, not_zero
 from dvalid.trees.rules import MISSING, MISSING_LEFT, N_BINS, RULE_BYTES, flip
 from dvalid.trees.workspace import FIRST_SUM, HISTOGRAM_CELLS, PAIR, ROW, Workspace
 
@@ -29,16 +30,21 @@ def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
     Features are drawn by the node's key, and more are drawn while none gives a split. Equal gains
     go to the first drawn; when all are searched, that is the lowest.
     """
-    per_sweep = max(1, HISTOGRAM_CELLS // (N_BINS * node.width))
+    per_sweep = 1 if w.has_listing else max(1, HISTOGRAM_CELLS // (N_BINS * node.width))
     best = NOTHING
     drawn = 0
     while best[0] < 0 and drawn < w.n_features:
         first, drawn = drawn, min(drawn + w.max_features, w.n_features)
         key = draw(w, first, drawn, key)
         while first < drawn:
-            size = min(per_sweep, drawn - first)
-            fill(w, node, advance(w.features, first), size)
-            best = search_sweep(w, node, first, size, best)
+            size, feature = min(per_sweep, drawn - first), w.features[first]
+            from_list = is_rare(w, node, feature)
+            part = not_zero(w, node, feature) if from_list else node
+            if part.start < part.stop:  # Else the feature is all zeros here.
+                fill(w, part, advance(w.features, first), size)
+                if from_list:
+                    add_zeros(w, part, feature)
+                best = search_sweep(w, part, first, size, best)
             first += size
     for i in range(drawn - 1, -1, -1):
         _swap(w.features, i, w.swaps[i])

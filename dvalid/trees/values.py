@@ -17,11 +17,16 @@ from dvalid.errors import InputError
 _PART = 2**20  # Values at a time, which bounds the cost of making sparse rows dense.
 
 
-def dense_parts(X: Features) -> Iterator[tuple[Floats, Bools]]:
-    """Yield runs of rows, each with the flags of the features that hold categories."""
+def count_features(X: Features) -> int:
+    """Return how many features there are, refusing what is not a table."""
     if X.ndim != 2:
         raise InputError(f"X has the shape {X.shape}, but a forest needs (rows, features).")
-    step = max(1, _PART // X.shape[1])
+    return int(X.shape[1])
+
+
+def dense_parts(X: Features) -> Iterator[tuple[Floats, Bools]]:
+    """Yield runs of rows, each with the flags of the features that hold categories."""
+    step = max(1, _PART // count_features(X))
     for start in range(0, max(X.shape[0], 1), step):
         rows = slice(start, start + step)
         if isinstance(X, pd.DataFrame):

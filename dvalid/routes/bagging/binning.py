@@ -22,7 +22,8 @@ from dvalid.routes.problem import Problem
 from dvalid.splits.units import Numbering
 from dvalid.target import Target
 from dvalid.trees.bins import Bins, Survey, sample_share
-from dvalid.trees.table import Table
+from dvalid.trees.listing import listed
+from dvalid.trees.table import Rows, Table
 
 
 def choose_bins(problem: Problem, seed: int) -> Bins:
@@ -85,7 +86,12 @@ def bin_rows(data: Attached, binner: Binner, footprint: Footprint) -> Handle:
         return engine.keep([Job("shelf", shelf, inputs)])[0]
     spans = data.source.spans(4 * engine.threads)
     parts = engine.keep([Job("bin", partial(_bin, span), inputs) for span in spans])
-    return engine.keep([Job("table", Table.join, (parts,))])[0]
+    return engine.keep([Job("table", _join, (parts, inputs[1]))])[0]
+
+
+def _join(parts: list[Table], binner: Binner) -> Rows:
+    table = Table.join(parts)
+    return listed(table, binner.bins) if binner.target and binner.target.n_classes else table
 
 
 def _bin(span: range, source: Source, binner: Binner) -> Table:

@@ -14,6 +14,7 @@ from dvalid.routes.bagging.footprint import Footprint
 from dvalid.routes.bagging.stowed import Stowed
 from dvalid.trees.grow import grow
 from dvalid.trees.growth import Bud, Growth, Sample
+from dvalid.trees.listing import UNLISTED, Listed
 from dvalid.trees.paged import PagedTree
 from dvalid.trees.pieces import Piece, Workshop, graft, grow_pieces
 from dvalid.trees.polling import cast, left_out, rises
@@ -101,7 +102,8 @@ class Grower:
         samples = (Sample.of(t, counts, growth) for _, t, counts in drawn(rows, self._bag(tree)))
         if workshop := self._workshop():
             return grow_pieces(samples, growth, root, workshop)
-        return (Piece(grow(sample, growth, root)) for sample in samples)
+        listing = rows.listing if isinstance(rows, Listed) else UNLISTED
+        return (Piece(grow(sample, growth, root, listing)) for sample in samples)
 
     def _tree(self, number: int, rows: Rows) -> Tree | PagedTree:
         pieces, workshop = self._pieces(number, rows), self._workshop()

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -114,6 +114,10 @@ class Members:
     def _samples(self) -> list[Ints]:
         return list(self.model.estimators_samples_)
 
+    @cached_property
+    def _fitter(self) -> Fitter:
+        return Fitter.of(clone(self.model).set_params(**_ALONE), self.problem.source.columns)
+
     def _start(self, number: int) -> tuple[Any, Ints | None]:
         """Return a fitted member with its bag; or the fitter of a model whose one member it is."""
         if hasattr(self.model, "estimators_"):
@@ -127,8 +131,9 @@ class Members:
         with refusing(self.model):
             generator = copy.deepcopy(check_random_state(seed))
         generator.randint(np.iinfo(np.int32).max, size=number)
-        one = clone(self.model).set_params(**_ALONE, random_state=generator)
-        return Fitter.of(one, self.problem.source.columns), None
+        one = copy.copy(self._fitter.model)
+        one.random_state = generator
+        return replace(self._fitter, model=one), None
 
 
 def _load(n_rows: int, source: Source) -> Block:
@@ -148,7 +153,7 @@ class _Member:
         """Return the model of this one member, and its out-of-bag rows."""
         model, sample = self.start, self.sample
         if sample is None:
-            model = clone(self.start.model)
+            model = copy.deepcopy(self.start.model)
             with refusing(model):
                 self.start.fit(model, copy_of(rows))
             (sample,) = model.estimators_samples_
