@@ -19,6 +19,7 @@ from dvalid.errors import InputError
 from dvalid.fingerprint import fingerprint
 
 FORMAT = 1
+_LOSSES = TypeError, ValueError, NotImplementedError  # What pandas raises for a failed conversion.
 _NO_TEXT = np.array("\x00", object)  # As plain text, NumPy would strip it to "".
 
 
@@ -73,8 +74,10 @@ def prepared(description: dict[str, Any]) -> dict[str, Any]:
     def prepare(column: dict[str, Any]) -> dict[str, Any]:
         if "categories" not in column:
             return column
-        categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
-        return column | {"categories": pd.CategoricalDtype(categories, column["ordered"])}
+        with suppress(*_LOSSES):
+            categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
+            return column | {"categories": pd.CategoricalDtype(categories, column["ordered"])}
+        raise _unstorable(column["name"], column["dtype"])
 
     return description | {"columns": list(map(prepare, description.get("columns", ())))}
 
@@ -132,7 +135,7 @@ def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
     array = column["array"]
     if array == f"X_{values.dtype}":
         return np.asarray(values)
-    with suppress(TypeError, ValueError, NotImplementedError):
+    with suppress(*_LOSSES):
         if array == "X_codes" and _has_categories(values.dtype, column):
             return np.asarray(values.array.codes, np.int32)
         flat = _encode_column(values, array)
@@ -140,8 +143,12 @@ def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
         back = _restore_column(pd.Series(read, values.index, read.dtype), column)
         if back.isna().equals(values.isna()) and back.dropna().equals(values.dropna()):
             return flat
-    raise InputError(
-        f"The column {values.name!r} ({values.dtype}) cannot be stored without loss. Give it one "
+    raise _unstorable(values.name, values.dtype)
+
+
+def _unstorable(name: Any, dtype: Any) -> InputError:
+    return InputError(
+        f"The column {name!r} ({dtype}) cannot be stored without loss. Give it one "
         "type in all rows: a NumPy number or time, text, or a category of those."
     )
 
