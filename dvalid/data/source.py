@@ -14,6 +14,7 @@ from dask.delayed import Delayed, delayed
 
 from dvalid.arrays import Ints
 from dvalid.block import FIELDS, LABELS, Block, as_labels, check_lengths, take
+from dvalid.data.cache import Cache
 from dvalid.data.columns import Column
 from dvalid.data.graphs import GraphColumn
 from dvalid.errors import InputError, StoreError
@@ -36,6 +37,7 @@ class Source:
     columns: Mapping[str, Column]
     bounds: Ints
     selections: tuple[Selection, ...] = ()
+    cache: Cache | None = None  # All its views share it.
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> Self:
@@ -81,9 +83,19 @@ class Source:
         """Return the selected rows of a block."""
         start, stop = map(int, self.bounds[number : number + 2])
         values = {
-            name: column.read(start, stop) for name, column in self.only(fields).columns.items()
+            name: self._read(own, start, stop) for name, own in self.only(fields).columns.items()
         }
         return _assemble(number, start, stop, self.selections, **values)
+
+    def _read(self, column: Column, start: int, stop: int) -> Any:
+        if self.cache and _arrays(column):
+            return self.cache.read(column, start, stop)
+        return column.read(start, stop)
+
+    def caching(self, n_bytes: int) -> Self:
+        """Return a source that reads its store only once, if all of that fits in so many bytes."""
+        size = int(self.bounds[-1]) * sum(own.row_bytes for own in self.stored().columns.values())
+        return replace(self, cache=Cache(n_bytes)) if 0 < size <= n_bytes else self
 
     def labelled(
         self, numbers: range | None = None, fields: Sequence[str] = FIELDS
@@ -111,7 +123,7 @@ class Source:
     def stored(self) -> Self:
         """Return only the columns that lie in a store, which are small to send."""
         columns = {name: column for name, column in self.columns.items() if _arrays(column)}
-        return replace(self, columns=columns, selections=())
+        return replace(self, columns=columns, selections=(), cache=None)
 
     def probe(self) -> None:
         """Refuse a store that this process cannot see, or sees another of. No chunk is read."""

@@ -41,6 +41,7 @@ class Attached:
     def of(cls, engine: Engine, source: Source) -> Self:
         """Attach a source. Dask input is computed now, once, since a study reads it many times."""
         engine.vet(source)
+        source = source.caching(engine.budget.slack // engine.n_processes)
         graphs = {n: c for n, c in source.columns.items() if isinstance(c, GraphColumn)}
         if not graphs:
             return cls(engine, source)

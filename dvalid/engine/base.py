@@ -119,6 +119,11 @@ class Engine(ABC):
         """How many jobs run at once."""
         return len(self.places)
 
+    @property
+    def n_processes(self) -> int:
+        """How many processes may share one budget."""
+        return 1
+
     @cached_property
     def scratch(self) -> Scratch:
         """Gives a job a folder on its worker, which is removed when the study ends."""

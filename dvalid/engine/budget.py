@@ -33,6 +33,11 @@ class Budget:
         """The bytes for each job when all threads are busy."""
         return self.room // self.threads
 
+    @property
+    def slack(self) -> int:
+        """The bytes between its jobs' room and that pause, which may hold a small store."""
+        return self.limit // 25
+
     def refusal(self, what: str, needed: float, remedy: str) -> BudgetError | None:
         """Return the error for work that cannot fit, or None if it can."""
         if needed <= self.room:

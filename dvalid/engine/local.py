@@ -37,6 +37,10 @@ class LocalEngine(Engine):
         self._is_nested = inside_job.get()  # The job around it has claimed the memory.
         self._stays_here = not _may_start_processes()
 
+    @property
+    def n_processes(self) -> int:
+        return 1 if self._stays_here else 1 + self.threads
+
     def share(self, value: Any) -> Handle:
         return Parcel(value)
 

@@ -171,6 +171,7 @@ class Counting(WrapperStore):
 @pytest.mark.parametrize("twist", ["plain", "constant", "duplicate", "offset", "scales"])
 @pytest.mark.parametrize("cv", [dv.KFold(10, repeats=2), dv.LeaveOneOut()], ids=repr)
 def test_each_chunk_is_read_twice(twist, cv, tmp_path, monkeypatch):
+    monkeypatch.setattr("dvalid.engine.budget.Budget.slack", 0)  # As if the store were large.
     in_blocks(monkeypatch, 4096)
     dv.Dataset(*make(twist, n_rows=400)[:2]).to_zarr(tmp_path / "s", chunk_rows=100)
     data = dv.open_dataset(Counting(LocalStore(tmp_path / "s", read_only=True)))
