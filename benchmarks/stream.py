@@ -79,26 +79,40 @@ def study(path, model, grid):
     import dvalid as dv
 
     options = {"grid": grid, "memory_limit": "400MB", "progress": False}
+    dv.sweep(model, rows(20_000, *STORE_SHAPE[1:]), **options)  # Imports are not timed.
     return timed(lambda: dv.sweep(model, path, **options), 1)[0]
+
+
+def with_ample_memory(path, model, grid):
+    """Time scikit-learn on the same fits, with the whole store read into memory."""
+    warnings.simplefilter("ignore")
+    peer, group = GridSearchCV(model, grid, n_jobs=-1, refit=False), zarr.open_group(path, mode="r")
+    peer.fit(*rows(500, *STORE_SHAPE[1:]))
+    return timed(lambda: peer.fit(group["X"][:], group["y"][:]), 1)[0]
 
 
 def on_a_store():
     import dvalid as dv
 
-    cases = {
-        "logistic, 4 x 5": (NEWTON, {STRENGTH: np.logspace(-3, 3, 4)}),
-        "Incremental SGD, 1 x 5": (dv.Incremental(SGDClassifier()), None),
-        "Subsample boosting, 1 x 5": (
-            dv.Subsample(HistGradientBoostingClassifier(max_iter=20), 20_000),
-            None,
+    strengths = {STRENGTH: np.logspace(-3, 3, 4)}
+    sample = dv.Subsample(HistGradientBoostingClassifier(max_iter=20), 20_000)
+    cases = {  # Ours, the peer's and the grid.
+        "logistic, 4 x 5": (NEWTON, NEWTON, strengths),
+        "Incremental SGD, 1 x 5": (
+            dv.Incremental(SGDClassifier()),
+            SGDClassifier(max_iter=5, tol=None),
+            {},
         ),
+        "Subsample boosting, 1 x 5": (sample, sample, {}),
     }
     with tempfile.TemporaryDirectory() as folder:
         apart(write, path := f"{folder}/rows.zarr")
         read = apart(bare_read, path)
-        for name, case in cases.items():
-            ours = apart(study, path, *case)
-            figures = f"dvalid {ours:.3g} s, a bare read {read:.3g} s: {ours / read:.1f} reads"
+        for name, (model, plain, grid) in cases.items():
+            ours = apart(study, path, model, grid or None)
+            theirs = apart(with_ample_memory, path, plain, grid)
+            figures = f"dvalid {ours:.3g} s, {ours / read:.1f} bare reads"
+            figures += f"; GridSearchCV with ample memory {theirs:.3g} s: {theirs / ours:.2f}x"
             yield verdict(f"{name}, 256 MB store", figures, True)
 
 
