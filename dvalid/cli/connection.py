@@ -21,9 +21,17 @@ def connected(
         return
     from distributed import Client, Security
 
+    class TidyClient(Client):
+        def start(self, **options: Any) -> None:
+            try:
+                super().start(**options)
+            except Exception:
+                self.close()  # Left to its finaliser, that would hold up the exit for a minute.
+                raise
+
     try:
         security = Security(require_encryption=bool(files) or None, **files)
-        client = Client(scheduler, security=security, set_as_default=False)
+        client = TidyClient(scheduler, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The scheduler {scheduler!r} cannot be reached ({error}). Check its address, and for "

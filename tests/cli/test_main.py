@@ -36,3 +36,9 @@ def test_a_refusal_is_one_message_and_status_2(tmp_path):
     assert (done.exit_code, done.stdout) == (2, "")
     (message,) = done.stderr.splitlines()
     assert "already exists" in message
+
+
+def test_a_connection_that_fails_leaves_no_client_to_fail_again_at_the_exit():
+    code = "from dvalid.cli.main import main; main(['doctor', '--scheduler', 'nonsense://host'])"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
