@@ -71,15 +71,23 @@ def plain(value: Any) -> Any:
 def prepared(description: dict[str, Any]) -> dict[str, Any]:
     """Return a description with each list of categories as its type, which is slow to make."""
 
+    types: dict[str, Any] = {}  # The columns of a wide table tend to have the same categories.
+
     def prepare(column: dict[str, Any]) -> dict[str, Any]:
         if "categories" not in column:
             return column
-        with suppress(*_LOSSES):
-            categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
-            return column | {"categories": pd.CategoricalDtype(categories, column["ordered"])}
-        raise _unstorable(column["name"], column["dtype"])
+        if (key := repr(column | {"name": None})) not in types:
+            types[key] = _categorical(column)
+        return column | {"categories": types[key]}
 
     return description | {"columns": list(map(prepare, description.get("columns", ())))}
+
+
+def _categorical(column: dict[str, Any]) -> Any:
+    with suppress(*_LOSSES):
+        categories = pd.Index(column["categories"], object).astype(column["categories_dtype"])
+        return pd.CategoricalDtype(categories, column["ordered"])
+    raise _unstorable(column["name"], column["dtype"])
 
 
 def flatten(X: Any, description: dict[str, Any], n_stored: int) -> dict[str, Array]:
@@ -140,7 +148,7 @@ def _flatten_column(values: Any, column: dict[str, Any]) -> Array:
             return np.asarray(values.array.codes, np.int32)
         flat = _encode_column(values, array)
         read = flat.astype(object) if flat.dtype == TEXT else flat
-        back = _restore_column(pd.Series(read, values.index, read.dtype), column)
+        back = _restore_column(read, values.index, column)
         if back.isna().equals(values.isna()) and back.dropna().equals(values.dropna()):
             return flat
     raise _unstorable(values.name, values.dtype)
@@ -226,42 +234,48 @@ class PackedColumn:
         return rows if self.description["is_matrix"] else sparse.csr_array(rows)
 
     def _read_table(self, start: int, stop: int) -> Any:
-        positions, names, encoded = self._plan
-        parts = [
-            pd.DataFrame(
-                (values := array.read(start, stop)),
-                index=pd.RangeIndex(start, stop),
-                columns=positions[name],
-                dtype=values.dtype,
-                copy=False,
-            )
-            for name, array in self.arrays.items()
-        ]
+        (positions, names, encoded), index = self._plan, pd.RangeIndex(start, stop)
+        parts = []
+        for name, array in self.arrays.items():
+            values, own, coded = array.read(start, stop), positions[name], encoded[name]
+            if coded:
+                restored = {
+                    own[j]: _restore_column(values[:, j], index, column)
+                    for j, column in coded.items()
+                }
+                parts.append(pd.DataFrame(restored, copy=False))
+                values, own = (np.delete(each, list(coded), -1) for each in (values, own))
+            if len(own):
+                parts.append(pd.DataFrame(values, index, own, values.dtype, copy=False))
         table = pd.concat(parts, axis=1).sort_index(axis=1) if len(parts) > 1 else parts[0]
-        for i, column in encoded.items():
-            table[i] = _restore_column(table[i], column)
         table.columns = names.copy()
         return table
 
     @cached_property
-    def _plan(self) -> tuple[dict[str, Ints], Any, dict[int, Any]]:
-        """Each array's columns, their names, and those that are not stored as they are.
+    def _plan(self) -> tuple[dict[str, Ints], Any, dict[str, dict[int, Any]]]:
+        """Each array's columns, all names, and which columns of each are not stored as they are.
 
         A block of a wide table has few rows, so going through its columns would cost the most.
         """
-        columns = prepared(self.description)["columns"]
+        columns, positions = prepared(self.description)["columns"], _positions(self.description)
         return (
-            {name: np.array(own) for name, own in _positions(self.description).items()},
+            {name: np.array(own) for name, own in positions.items()},
             pd.Index([column["name"] for column in columns]),
-            {i: own for i, own in enumerate(columns) if own["array"] != f"X_{own['dtype']}"},
+            {
+                name: {
+                    j: columns[i] for j, i in enumerate(own) if name != f"X_{columns[i]['dtype']}"
+                }
+                for name, own in positions.items()
+            },
         )
 
 
-def _restore_column(values: Any, column: dict[str, Any]) -> Any:
+def _restore_column(flat: Array, index: Any, column: dict[str, Any]) -> Any:
     if column["array"] == "X_codes":
         return pd.Series(
-            pd.Categorical.from_codes(values, dtype=column["categories"]), values.index
+            pd.Categorical.from_codes(flat, dtype=column["categories"]), index, copy=False
         )
+    values = pd.Series(flat, index, flat.dtype)
     if column["array"] == "X_text":
-        values = values.where(values.to_numpy() != _NO_TEXT, np.nan)
+        values = values.where(flat != _NO_TEXT, np.nan)
     return values.astype(column["dtype"])
