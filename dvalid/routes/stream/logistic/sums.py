@@ -87,7 +87,7 @@ class Points:
         )
         if self.n_curved:
             curvature = sums.curvature.reshape(-1, sums.curvature.shape[2])
-            many = len(curvature) >= 8 and width <= 100
+            many = len(curvature) >= width / 3 and width <= 100
             (_by_products if many else _by_columns)(
                 curvature, features, bends.reshape(-1, len(codes))
             )
@@ -144,9 +144,8 @@ def _by_products(curvature: Floats, features: Floats, bends: Floats) -> None:
 def _by_columns(curvature: Floats, features: Floats, bends: Floats) -> None:
     """One symmetric product for each fit, which is faster for few fits or many features."""
     upper = np.flatnonzero(np.tri(len(features), dtype=bool).T)
-    rows = np.ascontiguousarray(features.T)
+    scaled = np.empty_like(features)
     for own, roots in zip(curvature, np.sqrt(bends), strict=True):
-        used = np.flatnonzero(roots)
-        scaled = rows.take(used, axis=0)
-        scaled *= roots[used, None]
-        own += (scaled.T @ scaled).take(upper)
+        if roots.any():
+            np.multiply(features, roots, out=scaled)
+            own += (scaled @ scaled.T).take(upper)
