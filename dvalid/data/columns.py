@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import pandas as pd
 from scipy import sparse
 
-from dvalid.arrays import Ints
+from dvalid.arrays import Features, Ints
 from dvalid.fingerprint import fingerprint
 
 
@@ -72,6 +72,16 @@ class MemoryColumn:
 def dense_row_bytes(row_shape: tuple[int, ...]) -> int:
     """Return the size of a row as float64, which is what most estimators turn it into."""
     return 8 * max(row_shape, default=1)
+
+
+def dtypes(X: Features) -> list[Any]:
+    """Return the types of the features."""
+    return list(set(X.dtypes)) if isinstance(X, pd.DataFrame) else [X.dtype]
+
+
+def holds_numbers(X: Features) -> bool:
+    """Return whether features are a matrix of real numbers, dense or sparse."""
+    return X.ndim == 2 and all(dtype.kind in "biuf" for dtype in dtypes(X))
 
 
 def cut(values: Any, start: int, stop: int) -> Any:

@@ -12,13 +12,13 @@ import cloudpickle
 import sklearn
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from dvalid.arrays import Array
 from dvalid.block import Block
 from dvalid.errors import InputError
 from dvalid.routes.refit.loading import own_copy
+from dvalid.routes.steps import estimators, is_skipped
 from dvalid.routes.stream.mixing import Batches
 
 
@@ -72,10 +72,7 @@ class Step:
 
 def steps_of(model: Any) -> list[Step]:
     """Return the estimators that rows pass through, in order."""
-    if type(model) is not Pipeline:
-        return [Step(model)]
-    skipped = (None, "passthrough")
-    return [step for _, inner in model.steps if inner not in skipped for step in steps_of(inner)]
+    return [Step(own) for own in estimators(model) if not is_skipped(own)]
 
 
 @dataclass

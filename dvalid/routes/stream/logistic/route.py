@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from dvalid.block import Block
+from dvalid.data.columns import dtypes
 from dvalid.data.source import Source
 from dvalid.engine.base import Job
 from dvalid.engine.sharing import native_threads
@@ -25,7 +26,7 @@ from dvalid.routes.protocol import Cost
 from dvalid.routes.runs import runs
 from dvalid.routes.stream.logistic.newton import Objective, Solution, Unsteady
 from dvalid.routes.stream.logistic.passes import Key, Passes, reduced
-from dvalid.routes.stream.logistic.rows import NotNumbers, dtypes
+from dvalid.routes.stream.logistic.rows import NotNumbers
 from dvalid.routes.stream.logistic.settings import Settings, objection
 from dvalid.routes.stream.logistic.survey import Survey, Surveys
 from dvalid.routes.stream.scoring import SCORING_REMEDY, Fit, Tally, score

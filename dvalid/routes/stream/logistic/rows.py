@@ -1,7 +1,6 @@
 """A block as numbers, and which folds train on each of its rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ from scipy import sparse
 
 from dvalid.arrays import Bools, Features, Floats, Ints
 from dvalid.block import Block
-from dvalid.data.columns import Column, MemoryColumn
+from dvalid.data.columns import Column, MemoryColumn, holds_numbers
 from dvalid.data.layouts import PackedColumn
 from dvalid.splits.folds import Fold, PartFold
 
@@ -18,25 +17,16 @@ class NotNumbers(Exception):
     """The features are not a matrix of real numbers."""
 
 
-def dtypes(X: Features) -> list[Any]:
-    """Return the types of the columns."""
-    return list(set(X.dtypes)) if isinstance(X, pd.DataFrame) else [X.dtype]
-
-
-def _is_numbers(X: Features) -> bool:
-    return X.ndim == 2 and all(dtype.kind in "biuf" for dtype in dtypes(X))
-
-
 def may_be_numbers(features: Column) -> bool:
     """Return False for features that are known not to be numbers, without reading any."""
     if isinstance(features, PackedColumn):
         return not {"X_codes", "X_text", "X_times"} & features.arrays.keys()
-    return not isinstance(features, MemoryColumn) or _is_numbers(features.values)
+    return not isinstance(features, MemoryColumn) or holds_numbers(features.values)
 
 
 def as_numbers(X: Features) -> tuple[Features, Bools | None]:
     """Return an array or sparse matrix, and the rows in which NaN or infinity became zero."""
-    if not _is_numbers(X):
+    if not holds_numbers(X):
         raise NotNumbers
     if isinstance(X, pd.DataFrame):
         X = X.to_numpy(np.float64, na_value=np.nan)

@@ -10,6 +10,7 @@ import numpy as np
 from dvalid.arrays import Features, Floats, Ints
 from dvalid.block import Block
 from dvalid.data.source import Source
+from dvalid.routes.steps import scaler_scale
 from dvalid.routes.stream.logistic.rows import as_numbers, counts, dense
 from dvalid.splits.folds import Fold
 from dvalid.target import Target
@@ -39,10 +40,8 @@ class Survey:
 
     @property
     def scale(self) -> Floats:
-        """The standard deviation, or 1 where `StandardScaler` would take it for rounding error."""
-        error = self.weight * np.finfo(float).eps
-        is_constant = self.variance <= error * self.variance + (error * self.mean) ** 2
-        return np.where(is_constant, 1.0, np.sqrt(self.variance))
+        """What `StandardScaler` would divide by."""
+        return scaler_scale(self.weight, self.mean, self.variance)
 
     def merge(self, other: Self) -> Self:
         """Return the survey of both sets of rows."""
