@@ -2,8 +2,9 @@
 
 import inspect
 import logging
+import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,15 +19,27 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Compile an entry point, free of the GIL: now for the given types, or else when called."""
+    """Make an entry point that is free of the GIL, for the given types or else for any.
+
+    It is compiled, or loaded, at its first call, so that no study waits for another's kernels.
+    """
     options = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-    def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    def deferred(function: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = cache(partial(njit(arguments or None, **options), function))
+
+        @wraps(function)
+        def call(*given: Any) -> Any:
+            with lock:
+                own = compiled()
+            return own(*given)
+
+        lock = threading.Lock()
         # Numba names its cache after the function, and sees no change to a part in another file.
         function.__qualname__ += _digest(Path(inspect.getfile(function)).parent)
-        return njit(arguments or None, **options)(function)  # type: ignore[no-any-return]
+        return call
 
-    return compiled
+    return deferred
 
 
 @cache
