@@ -9,6 +9,7 @@ import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from itertools import repeat
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -107,6 +108,12 @@ class Pile:
             if column:
                 column.write(values, positions)
         self.n_rows += len(columns[0] if positions is None else positions)
+
+    def with_column(self, position: int, other: "Pile") -> "Pile":
+        """Return a pile that shares its files, but for one column: the only one of another."""
+        pile = copy(self)
+        pile._columns = [*self._columns[:position], *other._columns, *self._columns[position + 1 :]]
+        return pile
 
     def batches(self, size: int = 0, skipped: int = 0) -> Iterator[Columns]:
         """Yield at most `size` rows at a time, without the first `skipped` columns.

@@ -7,6 +7,7 @@ A node that is too large is split on disk, into two piles. The pieces come in th
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,11 @@ from dvalid.trees.grow import grow
 from dvalid.trees.growth import Bud, Growth, Sample
 from dvalid.trees.histogram import DENSE
 from dvalid.trees.rules import FIRST_SUBSET, THRESHOLD_RULES
+from dvalid.trees.streamed import split_or_leaf
 from dvalid.trees.tree import Tree
+
+_COUNTS = Sample._fields.index("counts")
+_STAYS_FROM = 0.6  # Of a pile's rows, as its first batch suggests. No tree depends on it.
 
 
 @dataclass(frozen=True)
@@ -48,22 +53,19 @@ def grow_pieces(
     samples: Iterable[Sample], growth: Growth, root: Bud, workshop: Workshop
 ) -> Iterator[Piece]:
     """Yield the pieces of the tree of a bag, which comes in batches."""
-    # Its kernels take seconds to compile, and most studies never need them.
-    from dvalid.trees.streamed import split_or_leaf
-
     stack = [(_bag(samples, workshop), root, -1, 0)]
     n_rows, position = stack[0][0].n_rows, 0
     if not n_rows:
         yield Piece(Tree.constant(growth.default, root.gains))
     while stack and n_rows:
-        pile, bud, parent, side = stack.pop()
-        if pile.n_rows <= max(workshop.node_rows, DENSE):
-            tree = grow(Sample(*pile.whole()), growth, bud)
+        node, bud, parent, side = stack.pop()
+        if node.n_rows <= max(workshop.node_rows, DENSE):
+            tree = grow(_whole(node, workshop), growth, bud)
         else:
-            tree = split_or_leaf(pile, workshop.batch_rows, growth, bud)
-        piece = Piece(tree, parent, side, pile.n_rows / n_rows)
+            tree = split_or_leaf(node.pile, workshop.batch_rows, growth, bud)
+        piece = Piece(tree, parent, side, node.n_rows / n_rows)
         if piece.is_split:
-            children = zip(_partition(pile, tree, workshop), _buds(bud), strict=True)
+            children = zip(_partition(node, tree, workshop), _buds(bud), strict=True)
             waiting = [(*child, position, side) for side, child in enumerate(children)]
             stack += sorted(waiting, key=lambda child: child[0].n_rows)[::-1]
             del waiting, children  # A pile's files last as long as it is referred to.
@@ -72,24 +74,49 @@ def grow_pieces(
         position += 1
 
 
-def _bag(samples: Iterable[Sample], workshop: Workshop) -> Pile:
+class _Rows(NamedTuple):
+    """A node's rows: those of a pile of `Sample` whose count is not zero."""
+
+    pile: Pile
+    n_rows: int
+
+
+def _bag(samples: Iterable[Sample], workshop: Workshop) -> _Rows:
     pile = Pile(workshop.folder)
     for sample in samples:
         counted = (sample.counts > 0) & (sample.weights > 0).all(axis=1)
         pile.append(sample, np.flatnonzero(counted))
-    return pile
+    return _Rows(pile, pile.n_rows)
 
 
-def _partition(pile: Pile, split: Tree, workshop: Workshop) -> tuple[Pile, Pile]:
+def _whole(node: _Rows, workshop: Workshop) -> Sample:
+    if node.pile.n_rows > max(workshop.node_rows, node.n_rows):
+        node = _bag(map(Sample._make, node.pile.batches(workshop.batch_rows)), workshop)
+    return Sample(*node.pile.whole())
+
+
+def _partition(node: _Rows, split: Tree, workshop: Workshop) -> list[_Rows]:
+    """Writing is most of the cost, so a side that fills most of the pile gets only new counts."""
     feature, rule, _ = split.nodes[0]
     bits = THRESHOLD_RULES[rule] if rule < FIRST_SUBSET else split.subsets[0]
     goes_right = np.unpackbits(bits, bitorder="little").view(bool)
-    left, right = Pile(workshop.folder), Pile(workshop.folder)
-    for columns in pile.batches(workshop.batch_rows):
-        sides = goes_right.take(columns[0][:, feature])
-        left.append(columns, np.flatnonzero(~sides))
-        right.append(columns, np.flatnonzero(sides))
-    return left, right
+    piles, sizes = [Pile(workshop.folder), Pile(workshop.folder)], [0, 0]
+    stays: list[bool] = []
+    for sample in map(Sample._make, node.pile.batches(workshop.batch_rows)):
+        right, counted = goes_right.take(sample.codes[:, feature]), sample.counts > 0
+        sides = counted & ~right, counted & right
+        share = node.n_rows / node.pile.n_rows / max(np.count_nonzero(counted), 1)
+        stays = stays or [share * np.count_nonzero(own) > _STAYS_FROM for own in sides]
+        for side, own in enumerate(sides):
+            sizes[side] += int(np.count_nonzero(own))
+            if stays[side]:
+                piles[side].append([sample.counts * own])
+            else:
+                piles[side].append(sample, np.flatnonzero(own))
+    return [
+        _Rows(node.pile.with_column(_COUNTS, pile) if own else pile, size)
+        for pile, size, own in zip(piles, sizes, stays, strict=True)
+    ]
 
 
 def _buds(parent: Bud) -> list[Bud]:

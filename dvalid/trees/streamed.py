@@ -22,13 +22,14 @@ _NO_SUMS = 0.0, 0.0, 0, False
 
 
 def split_or_leaf(pile: Pile, batch_rows: int, growth: Growth, bud: Bud) -> Tree:
-    """Return a leaf, or a split above two empty leaves. Every row of the pile has weight."""
-    first = Sample(*next(pile.batches(1)))
-    w, pivot = allocate(first, growth, bud, batch_rows, _CELLS), float(first.targets[0, 0])
-    sums, variety = _NO_SUMS, 0
+    """Return a leaf, or a split above two empty leaves. Every row that is counted has weight."""
+    w = allocate(Sample(*next(pile.batches(1))), growth, bud, batch_rows, _CELLS)
+    sums, variety, pivot = _NO_SUMS, 0, 0.0
     for targets, counts, weights in pile.batches(batch_rows, skipped=1):
-        own = w._replace(targets=read_only(targets))
-        sums, variety = _total(own, counts, weights, pivot, sums, variety)
+        if counts.any():
+            pivot = pivot if variety else float(targets[(counts > 0).argmax(), 0])
+            own = w._replace(targets=read_only(targets))
+            sums, variety = _total(own, counts, weights, pivot, sums, variety)
     node, may_split = _conclude(w, pile.n_rows, pivot, sums, variety, bud.depth)
     best = NOTHING
     for start, size in _sweeps(w, node, bud.key) if may_split else ():

@@ -19,7 +19,7 @@ import dvalid as dv
 from dvalid.data import source
 from dvalid.engine.budget import RESERVE
 from dvalid.routes.bagging import binning, counting, grower
-from dvalid.trees import pieces, streamed
+from dvalid.trees import pieces
 from tests.clusters import two_workers
 from tests.routes.bagging.examples import example, forest_for
 
@@ -37,9 +37,9 @@ def scratch(tmp_path):
 @pytest.fixture
 def on_disk(monkeypatch):
     """The sizes of the nodes that were split on disk. There must be some."""
-    sizes, split = [], streamed.split_or_leaf
+    sizes, split = [], pieces.split_or_leaf
     monkeypatch.setattr(
-        streamed,
+        pieces,
         "split_or_leaf",
         lambda pile, *rest: sizes.append(pile.n_rows) or split(pile, *rest),
     )
@@ -180,10 +180,13 @@ def once_there_are_files(folder, pattern, act):
     threading.Thread(target=watch, daemon=True).start()
 
 
-def test_an_interrupt_leaves_nothing(scratch):
+def test_an_interrupt_leaves_nothing(scratch, request):
     main = threading.main_thread().ident
     if threading.get_ident() != main:
         pytest.skip("Only the main thread can be interrupted.")
+    # A shell's background job starts with interrupts ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     once_there_are_files(scratch, "*/*", lambda: signal.pthread_kill(main, signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         dv.oob_error(dv.ForestRegressor(5000), example(30_000), **TIGHT)
