@@ -12,11 +12,12 @@ from sklearn.base import clone
 
 from dvalid.arrays import Array, Floats
 from dvalid.routes.moments.gathering import Cells
-from dvalid.routes.moments.recipes import Step, estimators
+from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Linear
 from dvalid.routes.moments.samples import Cloud, Sample
 from dvalid.routes.moments.solving import SOLVERS, Solver
 from dvalid.routes.moments.transformers import transform
+from dvalid.routes.steps import estimators
 
 
 def build(model: Any, names: Any, solver: Solver, cells: Cells) -> Any:

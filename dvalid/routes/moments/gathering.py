@@ -10,6 +10,7 @@ import pandas as pd
 
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.block import Block, positions_by, take
+from dvalid.data.columns import holds_numbers
 from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Handle
 from dvalid.routes.moments.divisions import Division
@@ -68,10 +69,9 @@ class Rows:
 def is_numbers(table: Any) -> bool:
     """Return whether features are dense numbers, which any estimator would take as they are."""
     if not isinstance(table, pd.DataFrame):
-        return isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+        return isinstance(table, np.ndarray) and holds_numbers(table)
     is_named_alike = len({isinstance(name, str) for name in table.columns}) == 1
-    is_numeric = all(dtype.kind in "biuf" for dtype in set(table.dtypes))
-    return bool(is_numeric and is_named_alike and table.columns.is_unique)
+    return bool(holds_numbers(table) and is_named_alike and table.columns.is_unique)
 
 
 def gather(passes: Passes, wave: Handle, form: Form) -> Handle:

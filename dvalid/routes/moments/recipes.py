@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from dvalid.routes.steps import estimators
+
 Check = Callable[[Any], bool]
 
 
@@ -169,15 +171,6 @@ _PIPELINE: dict[str, Check] = {
     "memory": _among(None),
     "verbose": _off,
 }
-
-
-def estimators(model: Any) -> list[Any]:
-    """Return the estimators that the rows pass through, in order."""
-    if type(model) is not Pipeline or not model.steps:
-        return [model]
-    *before, last = (step for _, step in model.steps)
-    active = [step for step in before if not _among(None, "passthrough")(step)]
-    return [inner for step in (*active, last) for inner in estimators(step)]
 
 
 def read(model: Any) -> Recipe | str:

@@ -9,6 +9,7 @@ from dvalid.routes.moments.factors import EPSILON
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes
 from dvalid.routes.moments.samples import Sample, spectrum
+from dvalid.routes.steps import scaler_scale
 
 
 def transform(sample: Sample, step: Step) -> tuple[Sample, Attributes]:
@@ -20,9 +21,7 @@ def transform(sample: Sample, step: Step) -> tuple[Sample, Attributes]:
 def _scaler(sample: Sample, step: Step) -> tuple[Sample, Attributes]:
     p, cloud = sample.n_features, sample.whole
     mean, variances = cloud.mean[:p] + sample.offset[:p], cloud.variances[:p]
-    # scikit-learn's bound on the rounding error of a variance.
-    error = cloud.weight * EPSILON * variances + (cloud.weight * mean * EPSILON) ** 2
-    scale = np.where((variances > error) & step["with_std"], np.sqrt(variances), 1)
+    scale = scaler_scale(cloud.weight, mean, variances) if step["with_std"] else np.ones(p)
 
     def attributes() -> dict[str, Any]:
         fitted = {"mean_": mean} if step["with_mean"] or step["with_std"] else {}
