@@ -1,5 +1,7 @@
 """The `dvalid` command. A command imports the library only when it runs, so help is instant."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,7 @@ def main() -> None:
       dvalid cv flights.csv --target late --model logistic --model forest
       dvalid oob flights.csv --target late --trees 200 --out runs/forest
     """
+    atexit.register(gc.freeze)  # Or Python spends half a second collecting the libraries' objects.
 
 
 @main.command()
