@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,10 @@ def _parts(value: Any) -> Any:
     """What a container holds; None for anything else."""
     if isinstance(value, pd.DataFrame) and not value.index.equals(pd.RangeIndex(len(value))):
         index = value.index
-        return [*value.items(), *index.names, *map(index.get_level_values, range(index.nlevels))]
+        levels = map(index.get_level_values, range(index.nlevels))
+        return chain(_columns(value), index.names, levels)
     if isinstance(value, dict | pd.DataFrame):
-        return value.items()
+        return value.items() if isinstance(value, dict) else _columns(value)
     if isinstance(value, pd.Series | pd.Index):
         if isinstance(value.dtype, pd.CategoricalDtype):
             return value.dtype.categories, value.dtype.ordered, value.array.codes
@@ -66,6 +68,18 @@ def _parts(value: Any) -> Any:
         rows = value.tocsr()
         return rows.shape, rows.indptr, rows.indices, rows.data
     return value if isinstance(value, list | tuple) else None
+
+
+def _columns(table: pd.DataFrame) -> Iterator[tuple[Any, Any]]:
+    """A table's items. Making a Series of each short column would take most of the time."""
+    step = max(1, _STEP // max(len(table), 1))
+    for start in range(0, table.shape[1], step):
+        some = table.iloc[:, start : start + step]
+        first, *others = set(some.dtypes)
+        if others or not isinstance(first, np.dtype):
+            yield from some.items()
+        else:
+            yield from zip(some.columns, ([own] for own in some.to_numpy().T), strict=True)
 
 
 def _array_pieces(array: Array) -> Iterator[bytes | memoryview]:
