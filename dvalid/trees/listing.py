@@ -73,7 +73,7 @@ def note_places(w: Workspace, start: int, stop: int) -> None:
 def is_rare(w: Workspace, node: Node, feature: int) -> bool:
     """Return whether a feature's list is quicker to read than a node's rows."""
     n_rows = node.stop - node.start
-    return w.has_listing and w.starts[feature + 1] - w.starts[feature] <= n_rows + 32  # type: ignore[no-any-return]
+    return w.has_listing and w.starts[feature + 1] - w.starts[feature] <= n_rows + 32
 
 
 @inlined

@@ -105,10 +105,11 @@ def _partition(node: _Rows, split: Tree, workshop: Workshop) -> list[_Rows]:
     for sample in map(Sample._make, node.pile.batches(workshop.batch_rows)):
         right, counted = goes_right.take(sample.codes[:, feature]), sample.counts > 0
         sides = counted & ~right, counted & right
-        share = node.n_rows / node.pile.n_rows / max(np.count_nonzero(counted), 1)
-        stays = stays or [share * np.count_nonzero(own) > _STAYS_FROM for own in sides]
+        found = [int(np.count_nonzero(own)) for own in sides]
+        share = node.n_rows / node.pile.n_rows / max(sum(found), 1)
+        stays = stays or [share * n > _STAYS_FROM for n in found]
         for side, own in enumerate(sides):
-            sizes[side] += int(np.count_nonzero(own))
+            sizes[side] += found[side]
             if stays[side]:
                 piles[side].append([sample.counts * own])
             else:
