@@ -19,7 +19,7 @@ from sklearn.ensemble import BaggingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier
 
 import dvalid as dv
 from tests.combinations.plain import Rows
@@ -48,6 +48,10 @@ class Model:
         return self.route, isinstance(self.estimator, dv.Incremental)
 
 
+class OwnForest(dv.ForestRegressor):
+    """A subclass is refitted, and its bags show whether the groups reached it."""
+
+
 def search(estimator, grid):
     """Tune by a metric that seldom ties."""
     metric = "brier" if is_classifier(estimator) else "mse"
@@ -61,7 +65,7 @@ _TREES, _SAMPLES = {"n_estimators": [2, 3]}, {"max_rows": [6, 9]}
 _BAYES = GaussianNB(var_smoothing=0.1)
 MODELS = {
     "tree classifier": Model("refit", DecisionTreeClassifier(**_SEED), _DEPTHS),
-    "tree regressor": Model("refit", DecisionTreeRegressor(**_SEED), _DEPTHS),
+    "own regressor": Model("refit", OwnForest(2, min_samples_leaf=2, **_SEED), _DEPTHS),
     "bayes": Model("moments", _BAYES, _SMOOTHINGS),
     "ridge": Model("moments", Ridge(), _ALPHAS),
     "neighbors classifier": Model("neighbors", KNeighborsClassifier(), _NEIGHBORS),

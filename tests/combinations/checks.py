@@ -27,11 +27,11 @@ def assert_close(found, expected):
     assert_allclose(found, expected, rtol=1e-7, atol=1e-9, equal_nan=False)
 
 
-def assert_is_loop(result, loop):
+def assert_is_loop(result, loop, train_score=True):
     """Check all that one candidate's result has of the loop's figures."""
     metrics, rows = result.metric.to_numpy(), loop.rows
     assert_array_equal(result.failure, "")
-    for side, name in enumerate(["score", "train_score"]):
+    for side, name in enumerate(["score", "train_score"][: 1 + train_score]):
         assert_close(result[name], loop.score(metrics, side))
         if "fold" in result.dims:
             assert_close(result[f"fold_{name}"], loop.fold_scores(metrics, side))

@@ -7,14 +7,12 @@ from tests.combinations.plain import Loop, fit, metrics_for, outputs
 @each_case(2, without="search")  # A third level would have too few groups.
 def test_a_search_within_the_folds(case):
     model = search(case.model.estimator, case.model.grid)
-    options = {"cv": case.cv, "metrics": metrics_for(model), "train_score": True}
+    options = {"cv": case.cv, "metrics": metrics_for(model), "predictions": True}
     refusals = ["has no bags"] * (case.cv == "oob") + case.refusals
-    result, routes = attempt(
-        refusals, dv.cross_validate, model, case.data, predictions=True, **options
-    )
+    result, routes = attempt(refusals, dv.cross_validate, model, case.data, **options)
     if result:
         assert routes >= {"refit" if case.is_shuffled else "search", case.model.route}
-        assert_is_loop(result, Loop.of(model, case.rows, case.splitter))
+        assert_is_loop(result, Loop.of(model, case.rows, case.splitter), train_score=False)
 
 
 @each_case(3)

@@ -19,10 +19,11 @@ def test_no_route_or_splitter_is_left_out():
 @each_case(0)
 def test_cross_validate(case):
     model = case.estimator
-    options = {"cv": case.cv, "metrics": metrics_for(model), **KEPT}
+    # With no training score, leave-one-out takes its formulas.
+    options = {"cv": case.cv, "metrics": metrics_for(model), "predictions": True}
     if result := attempt(case.refusals, dv.cross_validate, model, case.data, **options)[0]:
         assert result.route == case.route
-        assert_is_loop(result, Loop.of(model, case.rows, case.splitter))
+        assert_is_loop(result, Loop.of(model, case.rows, case.splitter), train_score=False)
 
 
 @each_case(1)
