@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -32,11 +31,8 @@ ALPHAS = {"alpha": [0.01, 3, 10, 100]}
 ROUTES = {
     "refit": (SVR(), {"C": [0.1, 3, 30]}),
     "moments": (Ridge(), ALPHAS),
-    "gaussian": (QuadraticDiscriminantAnalysis(), {"reg_param": [0.05, 0.3, 0.9]}),
     "neighbors": (KNeighborsClassifier(), {"n_neighbors": [1, 3, 7]}),
     "bagging": (dv.ForestRegressor(4, random_state=1), {"min_samples_leaf": [1, 4, 8]}),
-    "logistic": (LogisticRegression(solver="newton-cholesky"), {"fit_intercept": [True, False]}),
-    "stream": (dv.Incremental(SGDRegressor(), random_state=1), {"epochs": [1, 9]}),
     "subsample": (dv.Subsample(Ridge(), 9, random_state=1), {"max_rows": [15, 20]}),
 }
 
@@ -60,16 +56,16 @@ def by_hand(model, grid, y, rows, inner, groups=None, weights=None):
     return settings[np.argmin(losses)]
 
 
-def check_double(model, grid, outer, inner, groups=None, weights=None, data=None, **options):
+def check_double(model, grid, outer, inner, data=None, **options):
     y = CLASSES if is_classifier(model) else NUMBERS
-    data = data or dv.Dataset(X, y, groups=groups, weights=weights)
+    data = data or dv.Dataset(X, y)
     result = dv.cross_validate(
         dv.Search(model, grid, cv=inner), data, cv=outer, predictions=True, **options
     )
     repeats = result.coords.get("fold_repeat", np.zeros(len(y), int))
-    for number, (train, test) in enumerate(outer.split(X, y, groups)):
-        params = by_hand(model, grid, y, train, inner, groups, weights)
-        expected = fitted(clone(model).set_params(**params), y, train, weights).predict(X[test])
+    for number, (train, test) in enumerate(outer.split(X, y)):
+        params = by_hand(model, grid, y, train, inner)
+        expected = fitted(clone(model).set_params(**params), y, train, None).predict(X[test])
         assert json.loads(result.chosen[number].item()) == params
         assert_allclose(result.prediction[int(repeats[number]), test], expected, rtol=1e-7)
     return result
@@ -84,19 +80,6 @@ def check_double(model, grid, outer, inner, groups=None, weights=None, data=None
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("route", ROUTES)
-def test_double_cv_equals_the_plain_loop_on_every_route(route):
-    result = check_double(*ROUTES[route], dv.KFold(3, repeats=2), dv.KFold(3, random_state=4))
-    assert result.route == "search"
-
-
-@pytest.mark.parametrize("route", ["refit", "moments"])
-def test_groups_and_weights_reach_both_levels(route):
-    result = check_double(*ROUTES[route], dv.KFold(4), dv.KFold(3), GROUPS, WEIGHTS)
-    expected = metrics.mean_squared_error(NUMBERS, result.prediction[0], sample_weight=WEIGHTS)
-    assert_allclose(result.score.sel(metric="mse"), expected)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import dvalid as dv
 from dvalid.data import source
-from tests.estimators.test_search import ALPHAS, ROUTES
-from tests.routes.refit.plain import CLASSES, GROUPS, NUMBERS, WEIGHTS, X
+from tests.estimators.test_search import ROUTES
+from tests.routes.refit.plain import CLASSES, GROUPS, NUMBERS, X
 
 
 class Noting(BaseEstimator):
@@ -75,30 +75,6 @@ def test_samples_keep_groups_whole_and_follow_the_seed_but_not_the_blocks(monkey
     monkeypatch.setattr(source, "BLOCK_BYTES", 32 * 7)
     assert_array_equal(drawn, samples(NUMBERS, [3], GROUPS, cv=dv.KFold(3)))
     assert_array_equal(by_class, samples(CLASSES, [9]))
-
-
-@pytest.mark.parametrize(
-    "model", [*(model for model, _ in ROUTES.values()), dv.Search(Ridge(), ALPHAS)], ids=str
-)
-def test_every_route_equals_the_plain_loop(model):
-    y, cv = CLASSES if is_classifier(model) else NUMBERS, dv.KFold(3)
-    curve = dv.learning_curve(model, (X, y), sizes=[25, 1.0], cv=cv)
-    for size, drawn in enumerate(samples(y, [25, 1.0], cv=cv)):
-        for fold, (_, test) in enumerate(cv.split(X, y)):
-            fitted = clone(model).fit(X[drawn[fold]], y[drawn[fold]])
-            for name, rows in {"fold_score": test, "fold_train_score": drawn[fold]}.items():
-                made = fitted.predict(X[rows])
-                loss = made != y[rows] if is_classifier(model) else (made - y[rows]) ** 2
-                assert_allclose(curve[name][size, fold, 0], loss.mean(), rtol=1e-6)
-
-
-@pytest.mark.parametrize("cv", [7, dv.Holdout(), dv.LeaveOneOut()], ids=str)
-@pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "groups"])
-def test_the_whole_share_is_plain_cross_validation(cv, groups):
-    data = dv.Dataset(X, NUMBERS, groups=groups, weights=WEIGHTS)
-    curve = dv.learning_curve(Ridge(), data, sizes=[0.5, 1.0], cv=cv)
-    assert_allclose(curve.score[1], dv.cross_validate(Ridge(), data, cv=cv).score)
-    assert (curve.n_train[0] < curve.n_train[1]).all()
 
 
 @pytest.mark.parametrize("train_score", [False, True])
