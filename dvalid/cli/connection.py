@@ -24,14 +24,15 @@ def connected(
     class TidyClient(Client):
         def start(self, **options: Any) -> None:
             try:
-                super().start(**options)
+                super().start(**options)  # type: ignore[no-untyped-call]
             except Exception:
-                self.close()  # Left to its finaliser, that would hold up the exit for a minute.
+                # Left to its finaliser, this would hold up the exit for a minute.
+                self.close()  # type: ignore[no-untyped-call]
                 raise
 
     try:
         security = Security(require_encryption=bool(files) or None, **files)
-        client = TidyClient(scheduler, security=security, set_as_default=False)
+        client = TidyClient(scheduler, security=security, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The scheduler {scheduler!r} cannot be reached ({error}). Check its address, and for "
