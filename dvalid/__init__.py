@@ -4,7 +4,7 @@ import ast
 from importlib import import_module
 from pkgutil import get_data
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, because the libraries behind it take seconds to load.
 _HOMES = {

@@ -15,6 +15,7 @@ import dvalid as dv
 from dvalid.block import Block
 from dvalid.data.ingest import is_table
 from dvalid.data.stores import shown
+from dvalid.engine.checkpoint.modules import RESULTS_SINCE
 from dvalid.errors import InputError
 from dvalid.fingerprint import fingerprint
 
@@ -98,7 +99,7 @@ def _place_to_keep(sources: Sequence[str], options: dict[str, Any], out: str | N
     names = [found for own in sources for found in sorted({own, *glob(own, recursive=True)})]  # noqa: PTH207
     files = [path.resolve() for path in map(Path, names) if path.is_file()]
     stamps = [(str(f), f.stat().st_size, f.stat().st_mtime_ns, f.stat().st_ctime_ns) for f in files]
-    key = fingerprint(stamps, options, dv.__version__)
+    key = fingerprint(stamps, options, RESULTS_SINCE)
     return Path(out, f"table-{key[:16]}.zarr") if files else None
 
 

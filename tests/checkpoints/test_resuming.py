@@ -180,6 +180,14 @@ def test_what_changed_is_not_served(change, tmp_path, monkeypatch):
     assert len(done(tmp_path)) == 6
 
 
+def test_an_upgrade_that_changes_no_result_resumes(tmp_path, monkeypatch):
+    call = {"data": DATA, "cv": dv.KFold(3), "checkpoint": tmp_path}
+    dv.cross_validate(Traced(str(tmp_path)), **call)
+    monkeypatch.setattr(dv, "__version__", f"{dv.__version__}.post1")
+    dv.cross_validate(Traced(str(tmp_path)), **call)
+    assert len(done(tmp_path)) == 3
+
+
 @pytest.mark.parametrize(
     "table", [lambda X: X, lambda X: dd.from_pandas(X, 2)], ids=["pandas", "dask"]
 )

@@ -13,6 +13,9 @@ import numpy as np
 from dvalid.fingerprint import fingerprint
 
 CORE = ("dvalid", "dask", "numpy", "pandas", "scipy", "sklearn", "xarray", "zarr")
+RESULTS_SINCE = "0.2.0"
+"""The last release that changed a result. Raising it makes checkpoints redo their work."""
+
 _INSTALLED = {"site-packages", "dist-packages"}
 _MOST_READ = 2**25  # A larger file is known by its size.
 
@@ -23,8 +26,8 @@ def versions() -> dict[str, str]:
 
 
 def environment() -> dict[str, str]:
-    """Return those, and Python's."""
-    return versions() | {"python": platform.python_version()}
+    """Return the versions on which saved work depends."""
+    return versions() | {"dvalid": RESULTS_SINCE, "python": platform.python_version()}
 
 
 def is_library(name: Any) -> bool:

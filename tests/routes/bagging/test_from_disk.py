@@ -19,7 +19,7 @@ import dvalid as dv
 from dvalid.data import source
 from dvalid.engine.budget import RESERVE
 from dvalid.routes.bagging import binning, counting, grower
-from dvalid.trees import pieces
+from dvalid.trees import pieces, streamed
 from tests.clusters import two_workers
 from tests.routes.bagging.examples import example, forest_for
 
