@@ -4,12 +4,14 @@ BENCH_ONLY, a regular expression, picks some rows.
 """
 
 import os
+import pkgutil
 import re
 import subprocess
 import sys
 import warnings
 from contextlib import nullcontext
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -212,6 +214,17 @@ COMMANDS = {
 }
 
 
+class OwnTree(DecisionTreeClassifier):
+    """A user's class, which runs in worker processes from the start."""
+
+
+def start_processes():
+    """Do what a peer's first call waits for. In a checkout, a later import would restart them."""
+    for module in pkgutil.walk_packages(dv.__path__, "dvalid."):
+        import_module(module.name)
+    dv.cross_validate(OwnTree(), INPUTS["tiny"].dataset)
+
+
 def seconds(call):
     """Return the time of a call that has been made before; if it is short, a median."""
     return timed(call, 5 if timed(call, 1)[0] < 0.25 else 1)[0]
@@ -227,6 +240,8 @@ def measure(rows, side):
         return WORKS[work][1](i, i.store if is_stored else i.dataset)
 
     warnings.simplefilter("ignore")
+    if side == "here":
+        start_processes()
     with folder(), two_workers("auto") if side == "cluster" and rows else nullcontext():
         return {row: seconds(partial(call, *row)) for row in rows}
 
