@@ -4,6 +4,8 @@ A distance is a sum of squared differences in feature order, so it is the same i
 process.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
@@ -85,22 +87,29 @@ def lower(
 
 @kernel()
 def pick_within(
-    X: Floats, distances: Floats, units: Ints, factors: Floats, floor: float, last: int, out: Ints
+    pool: Any, factors: Floats, bounding: Any, floor: float, last: int, out: Ints
 ) -> int:
-    """Fill `out` with picks among some rows, and return how many there are.
+    """Fill `out` with picks among a pool's rows, and return how many there are.
 
-    It stops when the best is below `floor`, or at the floor and after position `last`.
+    It stops when the best is below `floor`, or at the floor and after position `last`. Row i is at
+    least `terms[k] @ columns[:, i] + offsets[i]` from row k. The columns are overwritten.
     """
-    columns, held, places = X.T.copy(), distances.copy(), np.arange(len(X))
-    fresh, n_held = np.empty(len(X)), len(X)
+    X, _, units, distances = pool
+    columns, offsets, terms = bounding
+    held, places = distances.copy(), np.arange(len(X))
+    bounds, n_held = np.empty(len(X), columns.dtype), len(X)
     for n_picks in range(len(out)):
         best = np.argmax(held[:n_held])
         if held[best] < floor or (held[best] == floor and places[best] > last):
             return n_picks
         out[n_picks] = pick = places[best]
-        _measure_columns(columns, X[pick], factors, fresh[:n_held])
+        _combine(columns, terms[pick], bounds[:n_held])
         for i in range(n_held):
-            held[i] = -1.0 if units[places[i]] == units[pick] else min(held[i], fresh[i])
+            row = places[i]
+            if units[row] == units[pick]:
+                held[i] = -1.0
+            elif bounds[i] <= held[i] - offsets[row]:
+                held[i] = min(held[i], _distance(X[row], X[pick], factors))
         if n_picks % _PRUNE_EVERY == 0:
             n_held = _prune(columns, held[:n_held], places, floor)
         if n_held == 0:
@@ -109,18 +118,16 @@ def pick_within(
 
 
 @inlined
-def _measure_columns(columns: Floats, point: Floats, factors: Floats, out: Floats) -> None:
-    """`measure`, with the same sums, for many rows at a time."""
+def _combine(columns: Array, amounts: Array, out: Array) -> None:
     out[:] = 0.0
-    for j in range(len(factors)):
-        column, value, factor = columns[j], point[j], factors[j]
+    for j in range(len(amounts)):
+        column, amount = columns[j], amounts[j]
         for i in range(len(out)):
-            step = (column[i] - value) * factor
-            out[i] += step * step
+            out[i] += column[i] * amount
 
 
 @inlined
-def _prune(columns: Floats, held: Floats, places: Ints, floor: float) -> int:
+def _prune(columns: Array, held: Floats, places: Ints, floor: float) -> int:
     """Move the rows that can still be picked to the front, in order, and return their number."""
     kept = np.flatnonzero(held >= floor)
     if 8 * len(kept) > 7 * len(held):

@@ -9,7 +9,7 @@ import numpy as np
 
 from dvalid.arrays import Ints
 from dvalid.block import Block
-from dvalid.splits.kennard_stone.pools import Pool, Round, merge, outermost, pick
+from dvalid.splits.kennard_stone.pools import Pool, Round, merge, outermost
 from dvalid.splits.kennard_stone.space import Points, Space, column_sums, means, slabs
 
 _POOL_NUMBERS = 500_000
@@ -39,12 +39,12 @@ def picks(passes: Passes, n_rows: int, n: int, scale: bool) -> Iterator[Pool]:
     yield made
     while n := n - len(made.rows):
         step = Round(space, made, reach, size)
-        yield (made := passes(step, partial(merge, size), partial(pick, space, size, n)))
+        yield (made := passes(step, partial(merge, size), partial(step.pick, n)))
 
 
 def pool_size(n_rows: int, n_features: int) -> int:
     """Return how many rows a round picks among. No pick depends on it."""
-    wanted = max(min(_CACHED_NUMBERS // n_features, 1024), 176, n_rows // _ROWS_PER_PLACE)
+    wanted = max(min(_CACHED_NUMBERS // n_features, 1024), 320, n_rows // _ROWS_PER_PLACE)
     return max(_SMALLEST_POOL, min(wanted, _POOL_NUMBERS // (n_features + 3)))
 
 

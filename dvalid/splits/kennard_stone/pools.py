@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple, Self
 
@@ -55,20 +56,6 @@ def outermost(space: Space, points: Iterable[Points]) -> Pool | None:
     return found
 
 
-def pick(space: Space, size: int, most: int, pool: Pool) -> Pool:
-    """Return a pool's picks in order, for as long as each beats every row outside the pool.
-
-    Distances only fall, so no such row can come to beat what the pool's worst was at first.
-    """
-    distances, floor, last = pool.distances, 0.0, size
-    if len(distances) == size:  # A pool with room to spare has all the rows.
-        floor = distances.min()
-        last = int(np.flatnonzero(distances == floor)[-1])
-    out = np.empty(min(most, len(distances)), np.int64)
-    n_picks = kernels.pick_within(pool.X, distances, pool.units, space.factors, floor, last, out)
-    return pool.take(out[:n_picks])
-
-
 @dataclass(frozen=True)
 class Round:
     """The latest picks, and how to measure the rows against them."""
@@ -82,7 +69,7 @@ class Round:
         self, points: Iterable[Points], before: Sequence[Floats] | None
     ) -> tuple[list[Floats], Pool | None]:
         """Return the distances of each slab of points, and the pool of them all."""
-        after, pool, terms = [], None, self._terms()
+        after, pool, terms = [], None, self._terms(self.picks.X)
         for own, known in zip(points, before or repeat(None), strict=False):
             distances = np.full(len(own.X), np.inf) if known is None else known.copy()
             distances[np.isin(own.units, self.picks.units)] = _TAKEN
@@ -91,7 +78,22 @@ class Round:
             pool = merge(self.size, [pool, Pool(*own, distances).farthest(self.size)])
         return after, pool
 
-    @property
+    def pick(self, most: int, pool: Pool) -> Pool:
+        """Return a pool's picks in order, for as long as each beats every row outside the pool.
+
+        Distances only fall, so no such row can come to beat what the pool's worst was at first.
+        """
+        distances, floor, last = pool.distances, 0.0, self.size
+        if len(distances) == self.size:  # A pool with room to spare has all the rows.
+            floor = distances.min()
+            last = int(np.flatnonzero(distances == floor)[-1])
+        table, offsets = self._table(pool.X, np.arange(len(distances)))
+        bounding = table.T.copy(), offsets, self._terms(pool.X)
+        out = np.empty(min(most, len(distances)), np.int64)
+        n_picks = kernels.pick_within(tuple(pool), self.space.factors, bounding, floor, last, out)
+        return pool.take(out[:n_picks])
+
+    @cached_property
     def _dtype(self) -> type:
         """float32 is twice as fast, where it is fine enough to rule most picks out."""
         picks, reach = self.picks, self.reach
@@ -103,19 +105,22 @@ class Round:
         """What rounding can do to |a|² + |b|² - 2ab, as a share of |a|² + |b|², and to spare."""
         return 3 * (len(self.space.mean) + 8) * float(np.finfo(dtype).eps)
 
-    def _terms(self) -> Array:
+    def _terms(self, X: Floats) -> Array:
         """Return, for each pick b, what a row (a, 1) is multiplied by to give |b|² - 2ab."""
-        X, dtype = self.picks.X, self._dtype
-        terms, lengths = self.space.centred(X, np.arange(len(X)), dtype)
+        terms, lengths = self.space.centred(X, np.arange(len(X)), self._dtype)
         terms *= -2
-        terms[:, -1] = lengths * (1 - self._error(dtype))
+        terms[:, -1] = lengths * (1 - self._error(self._dtype))
         return terms
 
+    def _table(self, X: Floats, positions: Ints) -> tuple[Array, Floats]:
+        """Return each row as (a, 1), and a little less than |a|²."""
+        table, lengths = self.space.centred(X, positions, self._dtype)
+        underflow = table.shape[1] * float(np.finfo(self._dtype).tiny)
+        return table, lengths * (1 - self._error(self._dtype)) - underflow
+
     def _lower(self, X: Floats, distances: Floats, terms: Array) -> None:
-        dtype, factors, live = terms.dtype.type, self.space.factors, np.flatnonzero(distances > 0)
-        table, lengths = self.space.centred(X, live, dtype)
-        underflow = terms.shape[1] * float(np.finfo(dtype).tiny)
-        offsets = lengths * (1 - self._error(dtype)) - underflow
+        factors, live = self.space.factors, np.flatnonzero(distances > 0)
+        table, offsets = self._table(X, live)
         for first in range(0, len(terms), _TILE_PICKS):
             some = slice(first, first + _TILE_PICKS)
             picks, step = self.picks.X[some], _TILE_NUMBERS // len(terms[some])
