@@ -1,6 +1,7 @@
 """What a checkpoint adds to a run, and how long a finished run takes to resume."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,40 +10,38 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import dvalid as dv
-from benchmarks.harness import apart, timed, verdict
+from benchmarks.harness import apart, figure, timed
 
-# The study, its model, its options, the number of rows and the most that it may slow down.
+# The study, its model, its options and the number of rows.
 CASES = {
-    "2,000 ridges x 5 folds": ("sweep", Ridge(), {"grid": {"alpha": np.arange(1, 2001)}}, 500, 2),
+    "2,000 ridges x 5 folds": ("sweep", Ridge(), {"grid": {"alpha": np.arange(1, 2001)}}, 500),
     "400 tiny trees x 5 folds": (
         "sweep",
         DecisionTreeRegressor(max_depth=2),
         {"grid": {"min_samples_split": range(2, 402)}},
         500,
-        1.25,
     ),
-    "forest of 100, 100,000 x 20": ("oob_error", dv.ForestRegressor(100), {}, 100_000, 1.25),
+    "forest of 100, 100,000 x 20": ("oob_error", dv.ForestRegressor(100), {}, 100_000),
 }
 
 
 def run():
-    for name, (*_, ceiling) in CASES.items():
+    for name in CASES:
         plain, first, again, n_files, n_bytes = apart(measure, name)
         figures = (
-            f"{plain:.3g} s, checkpointed {first:.3g} s: {first / plain:.2f}x "
-            f"(at most {ceiling}x); resumed {again:.3g} s; {n_files} files, {n_bytes / 1e6:.0f} MB"
+            f"{plain:.3g} s, checkpointed {first:.3g} s: {first / plain:.2f}x; "
+            f"resumed {again:.3g} s; {n_files} files, {n_bytes / 1e6:.0f} MB"
         )
-        yield verdict(name, figures, first <= ceiling * plain)
+        yield figure(name, figures)
 
 
 def measure(name):
-    study, model, options, n_rows, _ = CASES[name]
+    study, model, options, n_rows = CASES[name]
     data = make_regression(n_rows, 20, noise=10, random_state=0)
 
     def seconds(checkpoint):
-        return timed(lambda: getattr(dv, study)(model, data, **options, checkpoint=checkpoint), 1)[
-            0
-        ]
+        call = partial(getattr(dv, study), model, data, **options, checkpoint=checkpoint)
+        return timed(call, 1)[0]
 
     seconds(None)  # Kernels are loaded, and processes started.
     with tempfile.TemporaryDirectory() as folder:

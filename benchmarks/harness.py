@@ -36,6 +36,12 @@ def verdict(work, figures, met):
     return met
 
 
+def figure(work, figures):
+    """Print a measurement that has no floor to miss."""
+    print(f"     {work:<44} {figures}", flush=True)
+    return True
+
+
 def against(work, ours, peer, theirs, floor):
     """Report how many times faster than a peer dvalid is."""
     figures = f"dvalid {ours:.3g} s, {peer} {theirs:.3g} s: {theirs / ours:.2f}x (floor {floor}x)"

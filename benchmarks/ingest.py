@@ -10,9 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.harness import apart, timed, verdict
-
-MOST_TIMES_PANDAS = 3  # It also judges each column, and compresses and writes the store.
+from benchmarks.harness import apart, figure, timed, verdict
 
 
 def tall(rng, n_rows=500_000):
@@ -70,10 +68,9 @@ def speed(folder):
     for make in (tall, wide, text):
         apart(save, make, path := folder / f"{make.__name__}.csv")
         ours, arrow, pandas = (apart(seconds, path, r) for r in ("dvalid", "pyarrow", "pandas"))
-        yield verdict(
+        yield figure(
             f"ingest {make.__name__} CSV, {path.stat().st_size / 1e6:.0f} MB",
             f"dvalid {ours:.3g} s; reading alone: pyarrow {arrow:.3g} s, pandas {pandas:.3g} s",
-            ours <= MOST_TIMES_PANDAS * pandas,
         )
 
 

@@ -11,7 +11,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.clusters import workers
-from benchmarks.harness import apart, timed, verdict
+from benchmarks.harness import apart, figure, timed, verdict
 
 TINY = np.zeros((20, 1)), np.arange(20.0)
 
@@ -103,7 +103,7 @@ def run():
     yield verdict("64 threads, fits that sleep 1 s", f"{share:.1%} busy (floor 90%)", share >= 0.9)
     scheduler, client, n_bytes = apart(task_costs)
     figures = f"scheduler {1e3 * scheduler:.2f} ms, client {1e3 * client:.2f} ms, {n_bytes} bytes"
-    yield verdict("a task", figures, True)
+    yield figure("a task", figures)
     for work, costs in (("a candidate", candidate_costs), ("a chunk", chunk_costs)):
         seconds, n_bytes = apart(costs)
-        yield verdict(work, f"client {1e3 * seconds:.3f} ms, {n_bytes:.0f} bytes", True)
+        yield figure(work, f"client {1e3 * seconds:.3f} ms, {n_bytes:.0f} bytes")

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import against, apart, timed, verdict
+from benchmarks.harness import against, apart, figure, timed
 
 STRENGTH = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
 NEWTON = LogisticRegression(solver="newton-cholesky")
@@ -113,7 +113,7 @@ def on_a_store():
             theirs = apart(with_ample_memory, path, plain, grid)
             figures = f"dvalid {ours:.3g} s, {ours / read:.1f} bare reads"
             figures += f"; GridSearchCV with ample memory {theirs:.3g} s: {theirs / ours:.2f}x"
-            yield verdict(f"{name}, 256 MB store", figures, True)
+            yield figure(f"{name}, 256 MB store", figures)
 
 
 def run():

@@ -26,7 +26,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import dvalid as dv
 from benchmarks.clusters import two_workers
-from benchmarks.harness import apart, timed, verdict
+from benchmarks.harness import apart, figure, timed
 from benchmarks.survey_inputs import INPUTS, folder, fresh
 
 TREE = DecisionTreeClassifier(max_depth=4, max_features="sqrt", random_state=0)
@@ -248,7 +248,7 @@ def measure(rows, side):
 
 def beside(work, ours, theirs):
     figures = f"dvalid {ours:.3g} s, the peer {theirs:.3g} s: {theirs / ours:.2f}x"
-    return verdict(work, figures, True)
+    return figure(work, figures)
 
 
 def is_wanted(work):
