@@ -1,13 +1,13 @@
 """What a splitter hands to a route: folds that each divide any block of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from dvalid.arrays import Ints
+from dvalid.arrays import Bools, Ints
 from dvalid.block import Block
 
 
@@ -112,8 +112,23 @@ class PartFold:
 
     def divide(self, block: Block) -> tuple[Ints, Ints]:
         """Return the positions of a block's training rows and of its test rows."""
-        tested = self.partition.parts(block) == self.part
-        return np.flatnonzero(~tested), np.flatnonzero(tested)
+        return _sides(self.partition.parts(block) == self.part)
+
+
+def _sides(tested: Bools) -> tuple[Ints, Ints]:
+    return np.flatnonzero(~tested), np.flatnonzero(tested)
+
+
+def divide_each(folds: Iterable[Fold], block: Block) -> Iterator[tuple[Ints, Ints]]:
+    """Yield what each fold's `divide` gives, dealing the rows once for those of one partition."""
+    partition = None
+    for fold in folds:
+        if not isinstance(fold, PartFold):
+            yield fold.divide(block)
+            continue
+        if fold.partition is not partition:
+            partition, parts = fold.partition, fold.partition.parts(block)
+        yield _sides(parts == fold.part)
 
 
 @dataclass(frozen=True)

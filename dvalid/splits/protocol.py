@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from dvalid.arrays import Ints
 from dvalid.block import Block, Scan, T, as_labels, check_lengths, take
 from dvalid.errors import InputError
-from dvalid.splits.folds import Split
+from dvalid.splits.folds import Split, divide_each
 from dvalid.splits.units import Numbering
 from dvalid.target import Census
 
@@ -40,8 +40,7 @@ class Splitter(ABC):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """Yield the training and test row numbers of each fold."""
         block, split = self._cut_arrays(X, y, groups)
-        for fold in split.folds:
-            train, test = fold.divide(block)
+        for train, test in divide_each(split.folds, block):
             yield block.rows[train], block.rows[test]
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
