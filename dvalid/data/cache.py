@@ -4,6 +4,8 @@ import threading
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from dask.sizeof import sizeof
 
 from dvalid.data.columns import Column
@@ -30,7 +32,13 @@ class Cache:
                 return self._held[key]
             values = column.read(start, stop)
             with self._lock:
-                self._n_held += sizeof(values)  # Text can be far larger than was foreseen.
+                self._n_held += _size(values)
                 if self._n_held <= self._n_bytes:
                     self._held[key] = values
             return values
+
+
+def _size(values: Any) -> int:
+    """Text can be far larger than was foreseen, and in an array Dask counts only its pointers."""
+    is_text = isinstance(values, np.ndarray) and values.dtype.kind in "OT"
+    return int(sizeof(pd.Series(values.ravel(), dtype=object) if is_text else values))

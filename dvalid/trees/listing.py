@@ -46,10 +46,15 @@ class Listed(NamedTuple):
         return [self.table]
 
 
+def may_list(bins: Bins) -> bool:
+    """Return whether there are enough features for a listing to pay."""
+    return len(bins.edges) >= _FEWEST_FEATURES
+
+
 def listed(table: Table, bins: Bins) -> Table | Listed:
-    """Add a listing to a table, if it is wide and mostly zero."""
+    """Add a listing to a table, if it is mostly zero and has no weights."""
     n_rows, n_features = table.codes.shape
-    if n_features < _FEWEST_FEATURES or table.weights is not None:
+    if table.weights is not None:
         return table
     (zeros,), step, slabs = bins.encode(np.zeros((1, n_features))), _SLAB // n_features + 1, []
     for first in range(0, n_rows, step):

@@ -38,3 +38,15 @@ def test_it_holds_no_more_than_its_bytes_and_travels_empty():
     assert cache.read(column, 0, 200) is first
     assert cache.read(column, 200, 400) is not second
     assert len(pickle.dumps(cache)) < 200
+
+
+@pytest.mark.parametrize("dtype", [object, np.dtypes.StringDType()])
+def test_text_counts_by_its_length(dtype):
+    class Documents:
+        def read(self, start, stop):
+            return np.array([f"{row}" + "x" * 5000 for row in range(start, stop)], dtype)
+
+    cache, column = Cache(80_000), Documents()
+    first, second = cache.read(column, 0, 10), cache.read(column, 10, 20)
+    assert cache.read(column, 0, 10) is first
+    assert cache.read(column, 10, 20) is not second

@@ -22,7 +22,7 @@ from dvalid.routes.problem import Problem
 from dvalid.splits.units import Numbering
 from dvalid.target import Target
 from dvalid.trees.bins import Bins, Survey, sample_share
-from dvalid.trees.listing import listed
+from dvalid.trees.listing import listed, may_list
 from dvalid.trees.table import Rows, Table
 
 
@@ -86,12 +86,15 @@ def bin_rows(data: Attached, binner: Binner, footprint: Footprint) -> Handle:
         return engine.keep([Job("shelf", shelf, inputs)])[0]
     spans = data.source.spans(4 * engine.threads)
     parts = engine.keep([Job("bin", partial(_bin, span), inputs) for span in spans])
-    return engine.keep([Job("table", _join, (parts, inputs[1]))])[0]
+    (table,) = engine.keep([Job("table", Table.join, (parts,))])
+    del parts  # A listing is made in the room that they leave.
+    if binner.target and binner.target.n_classes and may_list(binner.bins):
+        return engine.keep([Job("listing", _listed, (table, inputs[1]))])[0]
+    return table
 
 
-def _join(parts: list[Table], binner: Binner) -> Rows:
-    table = Table.join(parts)
-    return listed(table, binner.bins) if binner.target and binner.target.n_classes else table
+def _listed(table: Table, binner: Binner) -> Rows:
+    return listed(table, binner.bins)
 
 
 def _bin(span: range, source: Source, binner: Binner) -> Table:
