@@ -17,6 +17,9 @@ from dvalid.randomness import split_mix
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+ZERO: Any = np.int64(0)
+"""For a kernel to pass to a part. Given a literal 0, Numba would compile the part once more."""
+
 
 def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make an entry point that is free of the GIL, for the given types or else for any.

@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.native.compiling import inlined, kernel, reads, writes
+from dvalid.native.compiling import ZERO, inlined, kernel, reads, writes
 from dvalid.trees.rules import MISSING
 
 _N_QUANTILES, _N_TAIL, _N_GRID = 128, 21, 80
@@ -62,7 +62,7 @@ def _cut(
 ) -> None:
     """A gap is a place after which the values rise. A bin's centre is its median."""
     for feature in features:
-        values, n, n_gaps = ordered[feature], ordered.shape[1], 0
+        values, n, n_gaps = ordered[feature], ordered.shape[1], ZERO
         while n and np.isnan(values[n - 1]):
             n -= 1
         for i in range(n - 1):

@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from dvalid.arrays import Array, Floats
-from dvalid.native.compiling import inlined, kernel, reads, scramble
+from dvalid.native.compiling import ZERO, inlined, kernel, reads, scramble
 from dvalid.native.lanes import load, store
 from dvalid.native.machine import Pointer, advance, pointers, prefetch
 from dvalid.trees.growth import Bud, Growth, Sample, allocate, harvest
@@ -61,8 +61,8 @@ def _push(frame: Pointer, number: int, start: int, stop: int, depth: int, key: i
 def _grow(workspace: Workspace, counts: Array, weights: Floats, depth: int, key: int) -> None:
     w = pointers(workspace)
     n_rows = enter(w, counts, weights)
-    _push(w.stack, 0, 0, n_rows, depth, key)
-    note_places(w, 0, n_rows)
+    _push(w.stack, ZERO, ZERO, n_rows, depth, key)
+    note_places(w, ZERO, n_rows)
     height = 1 if n_rows else 0
     while height:
         height -= 1
@@ -72,7 +72,7 @@ def _grow(workspace: Workspace, counts: Array, weights: Floats, depth: int, key:
         found = best_split(w, node, key) if may_split(w, node, depth) else (-1, 0, 0.0)
         if found[0] < 0:
             if w.classifies and node.variety > 1:
-                seat_classes(w, add_classes(w, start, stop, 0))
+                seat_classes(w, add_classes(w, start, stop, ZERO))
             write_leaf(w, number, node)
             continue
         child = w.used[0]

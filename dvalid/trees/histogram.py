@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dvalid.native.compiling import inlined
 from dvalid.native.lanes import add_to, lanes
 from dvalid.native.machine import Pointer, advance, count_bits, lowest_bit, prefetch, take_flags
@@ -141,10 +143,10 @@ def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
     """Add the node's rows, in order, to the histograms of `size` features in one sweep."""
     if node.width != PAIR:
         _fill_wide(w, node, features, size)
-    elif node.dense:  # Each call is compiled for its own constant.
-        _fill_pairs(w, node, features, size, False)
+    elif node.dense:  # Each call is inlined with its own constant.
+        _fill_pairs(w, node, features, size, np.False_)
     else:
-        _fill_pairs(w, node, features, size, True)
+        _fill_pairs(w, node, features, size, np.True_)
 
 
 @inlined

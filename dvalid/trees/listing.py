@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from dvalid.arrays import Array, Ints
-from dvalid.native.compiling import inlined
+from dvalid.native.compiling import ZERO, inlined
 from dvalid.native.lanes import load, store
 from dvalid.native.machine import advance
 from dvalid.trees.bins import Bins
@@ -103,7 +103,7 @@ def add_zeros(w: Workspace, node: Node, feature: int) -> None:
     rest[0], rest[1] = node.weight, node.total if node.width == PAIR else node.draws
     for k in range(FIRST_SUM, node.width):
         rest[k] = w.totals[k]
-    for i in range(occupied(w, node, 0, w.order)):
+    for i in range(occupied(w, node, ZERO, w.order)):
         w.seen[w.order[i]] = 255
         for k in range(node.width):
             rest[k] -= w.histograms[w.order[i] * node.width + k]

@@ -6,7 +6,7 @@ weight W and sums S in the node, and w and s on the left, the gain is |sW - Sw|^
 
 from typing import TypeAlias
 
-from dvalid.native.compiling import inlined
+from dvalid.native.compiling import ZERO, inlined
 from dvalid.native.lanes import lane, lanes, load, store
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import Node, fill, occupied
@@ -17,7 +17,7 @@ from dvalid.trees.workspace import FIRST_SUM, HISTOGRAM_CELLS, PAIR, ROW, Worksp
 Best: TypeAlias = tuple[int, int, float]
 """The best split so far: its feature, its pending rule, and the bar that another must clear."""
 
-NOTHING = -1, 0, -1.0
+NOTHING = ZERO - 1, ZERO, -1.0
 
 _MARGIN = 1 + 1e-10
 """A later split must win by this factor, so that rounding does not break ties."""
@@ -32,7 +32,7 @@ def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
     """
     per_sweep = 1 if w.has_listing else max(1, HISTOGRAM_CELLS // (N_BINS * node.width))
     best = NOTHING
-    drawn = 0
+    drawn = ZERO
     while best[0] < 0 and drawn < w.n_features:
         first, drawn = drawn, min(drawn + w.max_features, w.n_features)
         key = draw(w, first, drawn, key)

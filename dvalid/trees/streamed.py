@@ -7,7 +7,7 @@ from numba import typeof, types
 
 from dvalid.arrays import Array, Floats
 from dvalid.disk import Pile
-from dvalid.native.compiling import kernel, reads
+from dvalid.native.compiling import ZERO, kernel, reads
 from dvalid.native.machine import advance, pointers
 from dvalid.trees import node as parts
 from dvalid.trees.growth import Bud, Growth, Sample, allocate, harvest, read_only
@@ -30,9 +30,9 @@ def split_or_leaf(pile: Pile, batch_rows: int, growth: Growth, bud: Bud) -> Tree
             pivot = pivot if variety else float(targets[(counts > 0).argmax(), 0])
             own = w._replace(targets=read_only(targets))
             sums, variety = _total(own, counts, weights, pivot, sums, variety)
-    node, may_split = _conclude(w, pile.n_rows, pivot, sums, variety, bud.depth)
+    node, may_split = _conclude(w, pile.n_rows, pivot, sums, variety, bud.depth, bud.key)
     best = NOTHING
-    for start, size in _sweeps(w, node, bud.key) if may_split else ():
+    for start, size in _sweeps(w, node) if may_split else ():
         if best[0] >= 0 and start % w.max_features == 0:
             break
         for codes, targets, counts, weights in pile.batches(batch_rows):
@@ -45,12 +45,11 @@ def split_or_leaf(pile: Pile, batch_rows: int, growth: Growth, bud: Bud) -> Tree
     return harvest(w)
 
 
-def _sweeps(w: Workspace, node: Node, key: int) -> Iterator[tuple[int, int]]:
-    """Draw features round by round, and yield the runs of them that one read can serve."""
+def _sweeps(w: Workspace, node: Node) -> Iterator[tuple[int, int]]:
+    """Yield, round by round, the runs of drawn features that one read can serve."""
     per_sweep = len(w.histograms) // (N_BINS * node.width)
     for first in range(0, w.n_features, w.max_features):
         stop = min(first + w.max_features, w.n_features)
-        key = _draw(w, first, stop, key)
         yield from ((at, min(per_sweep, stop - at)) for at in range(first, stop, per_sweep))
 
 
@@ -67,26 +66,23 @@ def _total(
     w = pointers(workspace)
     n = parts.enter(w, counts, weights)
     if w.classifies:
-        variety = parts.add_classes(w, 0, n, variety)
+        variety = parts.add_classes(w, ZERO, n, variety)
     else:
-        variety = max(variety, 1 + parts.add_targets(w, 0, n, variety == 0))
-    return parts.add_rows(w, 0, n, pivot, sums), variety
+        variety = max(variety, 1 + parts.add_targets(w, ZERO, n, variety == 0))
+    return parts.add_rows(w, ZERO, n, pivot, sums), variety
 
 
-@kernel(WORKSPACE, _INT, _FLOAT, _SUMS, _INT, _INT)
+@kernel(WORKSPACE, _INT, _FLOAT, _SUMS, _INT, _INT, _INT)
 def _conclude(
-    workspace: Workspace, n_rows: int, pivot: float, sums: Any, variety: int, depth: int
+    workspace: Workspace, n_rows: int, pivot: float, sums: Any, variety: int, depth: int, key: int
 ) -> tuple[Node, bool]:
+    """Finish the totals, and draw all the features: later rounds only continue the first."""
     w = pointers(workspace)
+    draw(w, ZERO, w.n_features, key)
     if w.classifies:
         parts.seat_classes(w, variety)
-    node = parts.conclude(w, 0, n_rows, pivot, sums, variety)
+    node = parts.conclude(w, ZERO, n_rows, pivot, sums, variety)
     return node, parts.may_split(w, node, depth)
-
-
-@kernel(WORKSPACE, _INT, _INT, _INT)
-def _draw(workspace: Workspace, first: int, stop: int, key: int) -> int:
-    return draw(pointers(workspace), first, stop, key)
 
 
 @kernel(*_BATCH, _NODE, _INT, _INT)
@@ -96,7 +92,7 @@ def _fill(
     w = pointers(workspace)
     _, _, weight, draws, total, pivot, width, variety, dense = node
     n = parts.enter(w, counts, weights)
-    batch = Node(0, n, weight, draws, total, pivot, width, variety, dense)
+    batch = Node(ZERO, n, weight, draws, total, pivot, width, variety, dense)
     fill(w, batch, advance(w.features, first), size)
 
 
@@ -109,6 +105,6 @@ def _search(workspace: Workspace, node: Node, first: int, size: int, best: Best)
 def _write(workspace: Workspace, node: Node, best: Best) -> None:
     w = pointers(workspace)
     if best[0] < 0:
-        parts.write_leaf(w, 0, node)
+        parts.write_leaf(w, ZERO, node)
     else:
-        parts.write_split(w, 0, node, with_gain(node, best))
+        parts.write_split(w, ZERO, node, with_gain(node, best))
