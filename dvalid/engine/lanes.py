@@ -26,7 +26,7 @@ from dvalid.engine.parcels import unpack, values
 from dvalid.engine.processes import new_process
 
 COLD_DELAY = 0.5
-WARM_DELAY = 0.05
+WARM_DELAY = 0.02
 
 _idle: dict[Any, list[Any]] = {}  # Started processes, by the state of the code that they import.
 _idle_lock = threading.Lock()
