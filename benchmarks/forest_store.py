@@ -19,14 +19,21 @@ def label(X, noise):
     return (quantity(X, noise) > 0).astype(np.int8)
 
 
+def warm_up(target):
+    import dvalid as dv
+
+    kind = dv.ForestClassifier if target is label else dv.ForestRegressor
+    X = np.random.default_rng(0).normal(size=(70_000, 4))
+    dv.oob_error(kind(4), (X, target(X, 0)), memory_limit="8MB", progress=False)
+    return kind
+
+
 def study(path, target, n_trees, memory_limit):
     """Return the seconds, the cube, and the peaks of the workers, the client and the plan."""
     import dvalid as dv
 
-    kind = dv.ForestClassifier if target is label else dv.ForestRegressor
     with two_workers(memory_limit) as client:
-        X = np.random.default_rng(0).normal(size=(9000, 4))
-        dv.oob_error(kind(4), (X, target(X, 0)), memory_limit="1MB", progress=False)
+        kind = warm_up(target)
         plan = dv.plan(kind(n_trees), path, cv="oob")
         assert memory_limit == TIGHT or not plan.routes["scratch"].any(), "Memory is not ample."
         seconds, cube = timed(lambda: dv.oob_error(kind(n_trees), path, progress=False), 1)
@@ -51,6 +58,7 @@ def studies(n_rows, n_features, target, n_trees, *limits):
 
 
 def run():
+    apart(warm_up, label)  # Compiling would add to the peak of the first workers alone.
     tight, ample = studies(29_000_000, 28, label, 8, TIGHT, AMPLE)
     same = np.allclose(tight[1], ample[1], rtol=1e-12, atol=0)
     yield verdict(

@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.clusters import SCALE, peak_mib, two_workers
 from benchmarks.harness import apart, timed, verdict
+from benchmarks.moments import METRICS
 
 N_FEATURES = 100
 CHUNK_ROWS = 10_000
@@ -48,17 +49,21 @@ def measure(gigabytes):
         bare, _ = timed(
             lambda: client.gather(client.map(partial(read, path), halves, pure=False)), 1
         )
-        grid = {"alpha": np.logspace(-3, 3, 20)}
-        ours, result = timed(lambda: dv.sweep(Ridge(), path, grid=grid, cv=10, progress=False), 1)
-        assert set(result.route.values) == {"moments"}
-        assert abs(result.score.sel(metric="mse").min() - 1) < 0.02  # The noise's variance.
+        options, ours = {"grid": {"alpha": np.logspace(-3, 3, 20)}, "cv": 10, "progress": False}, {}
+        for side, metrics in METRICS.items():
+            ours[side], result = timed(
+                partial(dv.sweep, Ridge(), path, metrics=metrics, **options), 1
+            )
+            assert set(result.route.values) == {"moments"}
+            assert abs(result.score.sel(metric="mse").min() - 1) < 0.02  # The noise's variance.
         return ours, bare, max(client.run(peak_mib).values())
 
 
 def run(gigabytes=8 * SCALE):
-    ours, bare, peak = apart(measure, gigabytes)
-    figures = (
-        f"dvalid {ours:.3g} s, one bare read {bare:.3g} s: {ours / bare:.2f} times as long "
-        f"(at most {FLOOR}), worker peak {peak:.0f} MiB"
-    )
-    yield verdict(f"ridge, 20 x 10, {gigabytes:g} GB, 2 x 1 GiB", figures, ours <= FLOOR * bare)
+    times, bare, peak = apart(measure, gigabytes)
+    for side, ours in times.items():
+        figures = (
+            f"dvalid {ours:.3g} s, one bare read {bare:.3g} s: {ours / bare:.2f} times as long "
+            f"(at most {FLOOR}), worker peak {peak:.0f} MiB"
+        )
+        yield verdict(f"ridge, {gigabytes:g} GB, 2 x 1 GiB, {side}", figures, ours <= FLOOR * bare)

@@ -32,7 +32,8 @@ def trees(n_workers):
     data, grid = make_classification(10_000, random_state=0), {"max_depth": range(6, 14)}
     with workers(n_workers, 1):
         dv.cross_validate(DecisionTreeClassifier(max_depth=1), data)
-        return timed(lambda: dv.sweep(DecisionTreeClassifier(), data, grid=grid, progress=False))[0]
+        model = DecisionTreeClassifier()
+        return timed(lambda: dv.sweep(model, data, grid=grid, progress=False), 5)[0]
 
 
 def busy_share(n_fits=640):
