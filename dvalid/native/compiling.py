@@ -17,8 +17,10 @@ from dvalid.randomness import split_mix
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# For passing to a part of a kernel. Given a literal, Numba would compile the part once more.
 ZERO: Any = np.int64(0)
-"""For a kernel to pass to a part. Given a literal 0, Numba would compile the part once more."""
+FALSE: Any = np.False_
+TRUE: Any = np.True_
 
 
 def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

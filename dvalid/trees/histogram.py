@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from dvalid.native.compiling import inlined
+from dvalid.native.compiling import FALSE, TRUE, inlined
 from dvalid.native.lanes import add_to, lanes
 from dvalid.native.machine import Pointer, advance, count_bits, lowest_bit, prefetch, take_flags
 from dvalid.trees.rules import N_BINS
@@ -144,9 +142,9 @@ def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
     if node.width != PAIR:
         _fill_wide(w, node, features, size)
     elif node.dense:  # Each call is inlined with its own constant.
-        _fill_pairs(w, node, features, size, np.False_)
+        _fill_pairs(w, node, features, size, FALSE)
     else:
-        _fill_pairs(w, node, features, size, np.True_)
+        _fill_pairs(w, node, features, size, TRUE)
 
 
 @inlined

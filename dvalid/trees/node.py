@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from dvalid.arrays import Array, Floats
-from dvalid.native.compiling import ZERO, inlined
+from dvalid.native.compiling import FALSE, TRUE, ZERO, inlined
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import DENSE, Node
 from dvalid.trees.search import settle
@@ -98,13 +98,13 @@ def conclude(w: Workspace, start: int, stop: int, pivot: float, sums: Sums, vari
 def describe(w: Workspace, start: int, stop: int) -> Node:
     """Return the node of a range of rows."""
     pivot = w.pairs[2 * start + 1]
-    sums = add_rows(w, start, stop, pivot, (0.0, 0.0, ZERO, np.False_))
+    sums = add_rows(w, start, stop, pivot, (0.0, 0.0, ZERO, FALSE))
     variety = 1 + sums[3]
     if w.classifies:
         if sums[3] and (w.counts_apart or w.n_outputs > 2):
             variety = seat_classes(w, add_classes(w, start, stop, ZERO))
     elif w.counts_apart or w.n_outputs > 1:
-        variety = 1 + add_targets(w, start, stop, np.True_)
+        variety = 1 + add_targets(w, start, stop, TRUE)
     return conclude(w, start, stop, pivot, sums, variety)
 
 
