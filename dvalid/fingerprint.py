@@ -56,8 +56,10 @@ def _parts(value: Any) -> Any:
         index = value.index
         levels = map(index.get_level_values, range(index.nlevels))
         return chain(_columns(value), index.names, levels)
-    if isinstance(value, dict | pd.DataFrame):
-        return value.items() if isinstance(value, dict) else _columns(value)
+    if isinstance(value, pd.DataFrame):
+        return _columns(value)
+    if isinstance(value, dict):
+        return value.items()
     if isinstance(value, pd.Series | pd.Index):
         if isinstance(value.dtype, pd.CategoricalDtype):
             return value.dtype.categories, value.dtype.ordered, value.array.codes

@@ -43,9 +43,8 @@ class Journey:
     def costs(self) -> list[Cost]:
         """Return what each leg would spend."""
         costs = [leg.route.cost(self.problem, leg.models, self.request) for leg in self.legs]
-        pooling = Pooling.of(
-            self.problem, self.request
-        ).refusal()  # On any route, the ledger pools.
+        # On any route, the ledger pools.
+        pooling = Pooling.of(self.problem, self.request).refusal()
         return [replace(cost, refusal=cost.refusal or pooling) for cost in costs]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import TypeAlias
 
 from dvalid.data.source import Source
@@ -17,6 +16,7 @@ from dvalid.routes.moments.solving import Fits, Solver
 from dvalid.routes.moments.squares import needs_rows, tally_sums
 from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge, Tally, in_runs, tally_blocks
+from dvalid.routes.runs import even_runs
 
 Outcomes: TypeAlias = dict[int, list[Outcome]]
 _PARALLEL_FROM = 64  # Features. Smaller solves are all Python, and threads only contend.
@@ -60,9 +60,10 @@ def _solve(
     places = [(i, place) for i, division in enumerate(wave) for place in range(len(division.folds))]
     is_heavy = solver.n_features >= _PARALLEL_FROM or len(places) > 64
     n_jobs = min(passes.n_jobs, len(places)) if is_heavy else 1
-    cuts = pairwise(len(places) * i // n_jobs for i in range(n_jobs + 1))
     inputs = engine.share(solver), handle, cells
-    runs = [partial(_fit_run, places[start:stop]) for start, stop in cuts]
+    runs = [
+        partial(_fit_run, places[run.start : run.stop]) for run in even_runs(len(places), n_jobs)
+    ]
     jobs = [passes.job("solve", run, *inputs, among=n_jobs) for run in runs]
     fits = {fold: own for part in engine.gather(jobs) for fold, own in part.items()}
     sure = {n: r for n, r in solver.recipes.items() if all(f.settles(n) for f in fits.values())}
