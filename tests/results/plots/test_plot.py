@@ -2,9 +2,9 @@
 
 import io
 import shutil
-import tracemalloc
 from xml.etree import ElementTree
 
+import dask
 import dask.array as da
 import matplotlib
 import numpy as np
@@ -19,6 +19,7 @@ from sklearn.svm import LinearSVC
 import dvalid as dv
 from dvalid.results.plots.kinds import KINDS, possible
 from dvalid.results.plots.reading import opened
+from tests.memory import traced
 from tests.results.plots.drawn import ALL, IRIS, NAMES, draw, everything, render, rows, study
 from tests.results.test_files import reopened
 
@@ -195,22 +196,16 @@ def test_a_glyph_comes_from_another_font_or_is_spelled_out(tmp_path, monkeypatch
     assert ax.get_yticklabels()[0].get_fontfamily()[-1] == "Other"
 
 
-def peak(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def test_millions_of_lazy_predictions_are_never_held():
     n = 6 * 10**6
     observed = da.arange(n, chunks=2**18, dtype=float)
     variables = {"observed": observed, "prediction": -observed, "tested": observed >= 0}
     result = xr.Dataset({name: ("row", values) for name, values in variables.items()})
-    ax, n_bytes = peak(lambda: draw(result))
+    bound = 2 * observed.nbytes / 1.5
+    with dask.config.set(num_workers=1):  # Each thread holds chunks of its own.
+        ax, n_bytes = traced(lambda: draw(result), bound)
     assert ax.images[0].get_array().sum() == n
-    assert n_bytes < 2 * observed.nbytes / 1.5
+    assert n_bytes < bound
 
 
 def test_a_hundred_thousand_candidates_make_small_figures():

@@ -4,7 +4,6 @@ import resource
 import signal
 import threading
 import time
-import tracemalloc
 
 import dask
 import numpy as np
@@ -21,6 +20,7 @@ from dvalid.engine.budget import RESERVE
 from dvalid.routes.bagging import binning, counting, grower
 from dvalid.trees import pieces, streamed
 from tests.clusters import two_workers
+from tests.memory import traced
 from tests.routes.bagging.examples import example, forest_for
 
 TIGHT = {"memory_limit": "1MB"}
@@ -123,22 +123,20 @@ def test_a_bag_without_weight_or_without_rows_left_out_is_no_obstacle(scratch):
 def test_memory_is_flat_and_as_planned(n_features, tmp_path, monkeypatch, on_disk):
     monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 18)
     monkeypatch.setattr(binning, "sample_share", lambda n, _: 1000 / n)  # Both are in the reserve.
-    forest, options, peaks = dv.ForestRegressor(2, max_features=1), {"memory_limit": "16MB"}, []
+    monkeypatch.setattr("dvalid.engine.start.CPU_COUNT", 1)  # Two threads' peaks meet by chance.
+    forest, options = dv.ForestRegressor(2, max_features=1), {"memory_limit": "16MB"}
 
-    def peak(data, limit):
-        tracemalloc.start()
-        dv.oob_error(forest, data, **limit)
-        return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
-
-    for n in (4000, 30_000, 300_000):
+    def store(n):
         X = np.random.default_rng(0).integers(0, 250, (n, n_features), np.uint8)
         y = X[:, 0] + np.random.default_rng(1).normal(size=n)
-        data = dv.Dataset(X, y).to_zarr(tmp_path / str(n), chunk_rows=2**15 // n_features)
-        peaks.append(peak(data, options if n > 4000 else TIGHT))  # The first run imports.
-    if peaks[2] >= 2 * peaks[1]:  # Python now and then rebuilds its own tables, which are large.
-        peaks[2] = peak(data, options)
-    assert peaks[2] < 2 * peaks[1]
-    assert peaks[2] < dv.plan(forest, data, cv="oob", **options).memory - RESERVE
+        return dv.Dataset(X, y).to_zarr(tmp_path / str(n), chunk_rows=2**15 // n_features)
+
+    dv.oob_error(forest, store(4000), **TIGHT)  # Compiling is slow while it is traced.
+    small, large = store(60_000), store(300_000)  # Each fills what a job is allowed.
+    planned = dv.plan(forest, large, cv="oob", **options).memory - RESERVE
+    _, base = traced(lambda: dv.oob_error(forest, small, **options), planned)
+    bound = min(planned, 1.3 * base)  # Four bytes for each row would exceed it.
+    assert traced(lambda: dv.oob_error(forest, large, **options), bound)[1] < bound
 
 
 def test_fit_refuses_a_forest_past_the_budget_but_not_a_small_one(scratch, on_disk):

@@ -1,7 +1,6 @@
 """What the route takes, what it refuses, and what it costs."""
 
 import pickle
-import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -23,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from zarr.storage import LocalStore, WrapperStore
 
 import dvalid as dv
+from tests.memory import traced
 from tests.routes.moments.cases import compare, in_blocks, make, weights_for
 
 
@@ -198,11 +198,9 @@ def test_gathered_metrics_keep_to_the_budget(options):
     options = options | {"grid": {"alpha": range(1, 9)}, "metrics": "neg_median_absolute_error"}
     expected = dv.sweep(Ridge(), data, **options)
     plan = dv.plan(Ridge(), data, memory_limit="48MB", **options)
-    tracemalloc.start()
-    result = dv.sweep(Ridge(), data, memory_limit="48MB", **options)
-    used = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert used < plan.routes.memory["moments"] <= plan.room
+    bound = plan.routes.memory["moments"]
+    result, used = traced(lambda: dv.sweep(Ridge(), data, memory_limit="48MB", **options), bound)
+    assert used < bound <= plan.room
     assert_allclose(result.score, expected.score, 1e-10)
     with pytest.raises(MemoryError, match=r"Gathering .* use a built-in metric"):
         dv.sweep(Ridge(), data, memory_limit="8MB", **options)
@@ -219,20 +217,20 @@ def test_the_projection_for_a_ranking_stops_growing_with_the_rows(monkeypatch):
     assert extra(4000) == extra(1000) > 0
 
 
-def test_memory_is_within_the_projection_and_does_not_follow_the_rows():
-    def peak(n_rows):
+def test_memory_is_within_the_projection_and_does_not_follow_the_rows(monkeypatch):
+    monkeypatch.setattr("dvalid.engine.start.CPU_COUNT", 1)  # Two threads' peaks meet by chance.
+
+    def peak(n_rows, most=np.inf):
         X = np.random.default_rng(0).normal(size=(n_rows, 40))
         data, grid = (X, X.sum(axis=1)), {"alpha": [1, 2, 3]}
         dv.sweep(Ridge(), data)  # Loading the kernel is part of the reserve.
         projected = dv.plan(Ridge(), data, grid=grid).routes.memory["moments"]
-        tracemalloc.start()
-        dv.sweep(Ridge(), data, grid=grid)
-        used = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        _, used = traced(lambda: dv.sweep(Ridge(), data, grid=grid), min(projected, most))
         assert used < projected
         return used
 
-    assert peak(640_000) < 1.5 * peak(160_000)
+    bound = 1.5 * peak(160_000)
+    assert peak(640_000, bound) < bound
 
 
 @pytest.mark.parametrize(

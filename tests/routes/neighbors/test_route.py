@@ -1,6 +1,5 @@
 """The neighbors route against the plain loop."""
 
-import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 import dvalid as dv
 from dvalid.data import source
 from dvalid.metrics.protocol import MergeableMetric
+from tests.memory import traced
 from tests.routes.neighbors.test_nearest import squared_distances
 from tests.routes.refit.plain import CLASSES, GROUPS, NUMBERS, X
 
@@ -253,11 +253,7 @@ def test_memory_follows_the_plan_where_refit_is_refused(monkeypatch):
     with pytest.raises(MemoryError):
         dv.sweep(*arguments, shortcuts=False, **options)
     expected, plan = dv.sweep(*arguments), dv.plan(*arguments, **options)
-    tracemalloc.start()
-    try:
-        result = dv.sweep(*arguments, **options)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < plan.routes.memory["neighbors"] <= 4e6
+    bound = plan.routes.memory["neighbors"]
+    result, peak = traced(lambda: dv.sweep(*arguments, **options), bound)
+    assert peak < bound <= 4e6
     assert_same(result, expected)

@@ -1,7 +1,5 @@
 """What the routes hold and take, against what `plan` says of them."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import dvalid as dv
 from dvalid.engine.budget import RESERVE
+from tests.memory import traced
 from tests.routes.stream.stream_cases import in_blocks
 
 NEWTON = LogisticRegression(solver="newton-cholesky")
@@ -61,12 +60,10 @@ def test_a_refit_task_plans_for_the_predictions_of_all_its_candidates(monkeypatc
     options = {"grid": {"random_state": range(60)}, "cv": 2, "memory_limit": "80MB"}
     options["metrics"] = dv.Metric("one", lambda *_: 1.0, greater_is_better=True)
     plan = dv.plan(DummyClassifier(), (X, Y), **options)
-    tracemalloc.start()
-    dv.sweep(DummyClassifier(), (X, Y), **options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    bound = 2 * plan.room  # The tasks' room, and as much for pooling in the caller.
+    _, peak = traced(lambda: dv.sweep(DummyClassifier(), (X, Y), **options), bound)
     assert plan.memory - RESERVE <= plan.room
-    assert peak < 2 * plan.room  # The tasks' room, and as much for pooling in the caller.
+    assert peak < bound
 
 
 @pytest.mark.parametrize("stored", [False, True])

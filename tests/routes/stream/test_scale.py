@@ -2,7 +2,6 @@
 
 import errno
 import pickle
-import tracemalloc
 from collections import Counter
 from itertools import count
 
@@ -21,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 import dvalid as dv
 from dvalid.data.source import Source
 from dvalid.engine.budget import RESERVE
+from tests.memory import traced
 from tests.routes.stream import stream_cases as cases
 
 NEWTON = LogisticRegression(solver="newton-cholesky")
@@ -103,11 +103,9 @@ def test_memory_follows_the_plan_and_not_the_rows(name):
     options = {"cv": dv.Holdout(), "memory_limit": "24MB"}
     planned = dv.plan(MODELS[name], data, **options).memory - RESERVE
     dv.sweep(MODELS[name], cases.make())  # Or first imports would be counted.
-    tracemalloc.start()
-    dv.sweep(MODELS[name], data, **options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < planned + 4 * 5000 * 16 * 8 < X.nbytes / 3  # The reserve covers the blocks.
+    bound = planned + 4 * 5000 * 16 * 8  # The reserve covers the blocks.
+    _, peak = traced(lambda: dv.sweep(MODELS[name], data, **options), bound)
+    assert peak < bound < X.nbytes / 3
 
 
 def test_without_shortcuts_only_scikit_learns_own_model_is_refitted(rows):
