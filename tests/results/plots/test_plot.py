@@ -4,7 +4,6 @@ import io
 import shutil
 from xml.etree import ElementTree
 
-import dask
 import dask.array as da
 import matplotlib
 import numpy as np
@@ -202,8 +201,7 @@ def test_millions_of_lazy_predictions_are_never_held():
     variables = {"observed": observed, "prediction": -observed, "tested": observed >= 0}
     result = xr.Dataset({name: ("row", values) for name, values in variables.items()})
     bound = 2 * observed.nbytes / 1.5
-    with dask.config.set(num_workers=1):  # Each thread holds chunks of its own.
-        ax, n_bytes = traced(lambda: draw(result), bound)
+    ax, n_bytes = traced(lambda: draw(result), bound)
     assert ax.images[0].get_array().sum() == n
     assert n_bytes < bound
 
