@@ -48,7 +48,7 @@ def _least_squares(sample: Sample, step: Step, rows: LeftOut) -> Floats:
     (along, squares), inverses = rows.projections[id(system)], system.inverses(step)
     if sample.labels is not None:
         weights = weights * class_factors(sample, step["class_weight"])[Y]
-        Y = signs(len(sample.clouds))[Y]
+        Y = signs(len(sample.classes))[Y]
     left = 1 - weights * (squares @ inverses + step["fit_intercept"] / system.weight)
     is_sure = left > _LEAST_LEFT
     if step.name == "LinearRegression" and inverses.any():
@@ -68,10 +68,9 @@ def _where(is_sure: Any, scores: Floats) -> Floats:
 def _log_priors(sample: Sample, step: Step, rows: LeftOut) -> Floats:
     if step["priors"] is not None:
         return np.tile(np.log(gaussian.priors_of(sample, step)), (len(rows.X), 1))
-    totals = np.array([cloud.weight for cloud in sample.clouds], float)
-    left = np.tile(totals, (len(rows.X), 1))
+    left = np.tile(sample.weights, (len(rows.X), 1))
     left[np.arange(len(left)), rows.observed] -= rows.weights
-    return np.log(left / (totals.sum() - rows.weights)[:, None])  # type: ignore[no-any-return]
+    return np.log(left / (sample.weights.sum() - rows.weights)[:, None])  # type: ignore[no-any-return]
 
 
 def _norms(vectors: Floats) -> Floats:

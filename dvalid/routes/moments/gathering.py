@@ -15,6 +15,7 @@ from dvalid.data.source import BLOCK_BYTES, Source
 from dvalid.engine.base import Handle
 from dvalid.routes.moments.divisions import Division
 from dvalid.routes.moments.passes import Passes, quietly
+from dvalid.routes.moments.pooled import Pooled
 from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary, combine
 from dvalid.target import Target
 
@@ -122,14 +123,14 @@ def _batches(blocks: Iterator[Block], target: Target, n_rows: int) -> Iterator[l
 
 
 def _summarise(pieces: list[tuple[Rows, Ints]], target: Target, form: Form) -> Summary:
-    strata = {0: pieces}
-    if k := target.n_classes:
+    strata, k = {0: pieces}, target.n_classes
+    if k and not form.pooled:
         divided = [(rows, own, positions_by(rows.observed[own], k)) for rows, own in pieces]
         strata = {c: [(rows, own[by[c]]) for rows, own, by in divided] for c in range(k)}
     summary: Summary = {}
     for key, own in (({PLAIN: pieces} if form.plain else {}) | strata).items():
-        if parts := [_moments(run, key != PLAIN, form) for run in _runs(own)]:
-            summary[key] = Moments.merge(parts, form)
+        if parts := [_moments(run, key != PLAIN, k, form) for run in _runs(own)]:
+            summary[key] = parts[0].merge(parts, form)
     return summary
 
 
@@ -143,18 +144,27 @@ def _runs(pieces: list[tuple[Rows, Ints]]) -> Iterator[list[tuple[Rows, Ints]]]:
             yield from ([(rows, positions[i : i + most])] for i in range(0, len(positions), most))
 
 
-def _moments(pieces: list[tuple[Rows, Ints]], weigh: bool, form: Form) -> Moments:
+def _moments(pieces: list[tuple[Rows, Ints]], weigh: bool, n_classes: int, form: Form) -> Moments:
     weights, first = None, pieces[0][0]
     if weigh and first.block.weights is not None:
         weights = np.concatenate([take(rows.block.weights, own) for rows, own in pieces])
-    origin, p = _row_at(pieces, 0 if weights is None else int(weights.argmax())), first.X.shape[1]
+    if weigh and form.pooled:
+        classes = np.concatenate([rows.observed[own] for rows, own in pieces])
+        table = _table(pieces, np.zeros(first.X.shape[1]))
+        return Pooled.of_classes(table, classes, n_classes, weights, form)
+    origin = _row_at(pieces, 0 if weights is None else int(weights.argmax()))
+    return Moments.of(_table(pieces, origin), origin, weights, form)
+
+
+def _table(pieces: list[tuple[Rows, Ints]], origin: Floats) -> Floats:
+    p = pieces[0][0].X.shape[1]
     table, start = np.empty((sum(len(own) for _, own in pieces), len(origin))), 0
     for rows, own in pieces:
         part, start = table[start : start + len(own)], start + len(own)
         rows.features(own, origin, part)
         if len(origin) > p:
             part[:, p:] = rows.observed.take(own, axis=0) - origin[p:]
-    return Moments.of(table, origin, weights, form)
+    return table
 
 
 def _row_at(pieces: list[tuple[Rows, Ints]], place: int) -> Floats:
@@ -168,5 +178,5 @@ def _row_at(pieces: list[tuple[Rows, Ints]], place: int) -> Floats:
 def refine(form: Form, cells: Cells) -> Form | None:
     """Return the form for a second, more exact pass, if the sums give any."""
     parts = [moments for division in cells for cell in division for moments in cell.values()]
-    usable = [moments for moments in parts if moments.is_in_range]
+    usable = [moments.whole(form) for moments in parts if moments.is_in_range]
     return form.refined(Moments.merge(usable, form)) if usable else None

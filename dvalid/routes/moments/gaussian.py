@@ -9,15 +9,14 @@ from dvalid.arrays import Floats
 from dvalid.routes.moments.factors import EPSILON, Doubt
 from dvalid.routes.moments.recipes import Step
 from dvalid.routes.moments.rules import Attributes, Linear, Quadratic
-from dvalid.routes.moments.samples import Cloud, Sample, spectrum
+from dvalid.routes.moments.samples import Sample, spectrum
 
 
 def priors_of(sample: Sample, step: Step) -> Floats:
     """Return the given priors, or else each class's share of the weight."""
     if step["priors"] is None:
-        weights = np.array([cloud.weight for cloud in sample.clouds], float)
-        return weights / weights.sum()  # type: ignore[no-any-return]
-    if len(step["priors"]) == len(sample.clouds):
+        return sample.weights / sample.weights.sum()  # type: ignore[no-any-return]
+    if len(step["priors"]) == len(sample.classes):
         return np.array(step["priors"], float)
     if step.name == "GaussianNB":
         raise ValueError("Number of priors must match number of classes.")
@@ -27,8 +26,7 @@ def priors_of(sample: Sample, step: Step) -> Floats:
 def naive_bayes(sample: Sample, step: Step) -> tuple[Quadratic, Attributes]:
     """Fit a GaussianNB."""
     priors, floor = priors_of(sample, step), step["var_smoothing"] * sample.plain.variances.max()
-    weights = np.array([cloud.weight for cloud in sample.clouds], float)
-    is_empty = (weights <= 1e-8)[:, None]  # scikit-learn leaves such a class at zero.
+    is_empty = (sample.weights <= 1e-8)[:, None]  # scikit-learn leaves such a class at zero.
     means = np.where(is_empty, -sample.offset, sample.means)
     variances = np.where(is_empty, 0, [cloud.variances for cloud in sample.clouds]) + floor
     if not variances.all():
@@ -37,14 +35,14 @@ def naive_bayes(sample: Sample, step: Step) -> tuple[Quadratic, Attributes]:
 
     def attributes() -> dict[str, Any]:
         fitted = {"theta_": means + sample.offset, "var_": variances, "epsilon_": floor}
-        return fitted | {"class_count_": weights, "class_prior_": priors}
+        return fitted | {"class_count_": sample.weights, "class_prior_": priors}
 
     return Quadratic(means, list(variances**-0.5), constants), attributes
 
 
 def class_spectra(sample: Sample) -> list[tuple[Floats, Floats]]:
     """Return the singular values and the axes of each class."""
-    return sample.remember("spectra", lambda: [spectrum(cloud.root) for cloud in sample.clouds])
+    return sample.remember("spectra", lambda: list(map(spectrum, sample.roots)))
 
 
 def regularised(variances: Floats, step: Step) -> Floats:
@@ -57,7 +55,7 @@ def regularised(variances: Floats, step: Step) -> Floats:
 
 def quadratic(sample: Sample, step: Step) -> tuple[Quadratic, Attributes]:
     """Fit a QuadraticDiscriminantAnalysis."""
-    if len(sample.clouds) < 2:
+    if len(sample.classes) < 2:
         raise ValueError("The number of classes has to be greater than one. Got 1 class.")
     scalings, rotations = [], []
     for label, count, (values, axes) in zip(
@@ -90,7 +88,7 @@ def quadratic(sample: Sample, step: Step) -> tuple[Quadratic, Attributes]:
 
 def linear_discriminant(sample: Sample, step: Step) -> tuple[Linear, Attributes]:
     """Fit a LinearDiscriminantAnalysis. Scores are measured from the mean of the classes."""
-    k, most = len(sample.clouds), min(len(sample.clouds) - 1, sample.n_features)
+    k, most = len(sample.classes), min(len(sample.classes) - 1, sample.n_features)
     if k < 2:
         raise Doubt
     if sample.counts.sum() == k:
@@ -102,13 +100,13 @@ def linear_discriminant(sample: Sample, step: Step) -> tuple[Linear, Attributes]
     if step["solver"] == "svd":
         whitener, separations = discriminants(sample, step, priors)
     else:
-        whitener = _whitener(_covariance_root(sample.clouds, priors, step), step)
+        whitener = _whitener(_covariance_root(sample, priors, step), step)
     white = (sample.means - centre) @ whitener
     coef = whitener @ white.T
     rule = Linear(coef, np.log(priors) - (white**2).sum(axis=1) / 2 - centre @ coef)
 
     def attributes() -> dict[str, Any]:
-        means, root = sample.means + sample.offset, _covariance_root(sample.clouds, priors, step)
+        means, root = sample.means + sample.offset, _covariance_root(sample, priors, step)
         fitted, kept = {"means_": means, "priors_": priors}, step["n_components"] or most
         if step["solver"] != "svd" or step["store_covariance"]:
             fitted["covariance_"] = root.T @ root
@@ -119,7 +117,10 @@ def linear_discriminant(sample: Sample, step: Step) -> tuple[Linear, Attributes]
             fitted["coef_"] = means @ whitener @ whitener.T
             fitted["intercept_"] = np.log(priors) - ((means @ whitener) ** 2).sum(axis=1) / 2
         if step["solver"] == "eigen":
-            total, within = _covariance_root([sample.whole], np.ones(1), step), root.T @ root
+            total, within = (
+                _shrunk(sample.whole.root / sample.whole.count**0.5, step),
+                root.T @ root,
+            )
             values, axes = eigh(total.T @ total - within, within)
             fitted["scalings_"] = axes[:, ::-1]
             fitted["explained_variance_ratio_"] = np.sort(values / values.sum())[::-1][:kept]
@@ -132,7 +133,7 @@ def within_classes(sample: Sample) -> tuple[Floats, Floats]:
     """Return the standardised spreads within the classes, and the axes in the features' units."""
 
     def decompose() -> tuple[Floats, Floats]:
-        root = np.concatenate([cloud.root for cloud in sample.clouds]) / sample.counts.sum() ** 0.5
+        root = np.concatenate(sample.roots) / sample.counts.sum() ** 0.5
         scale = np.linalg.norm(root, axis=0)
         scale[scale == 0] = 1
         values, axes = spectrum(root / scale)
@@ -152,10 +153,12 @@ def discriminants(sample: Sample, step: Step, priors: Floats) -> tuple[Floats, F
     return whitener @ directions[separations > step["tol"] * separations[0]].T, separations
 
 
-def _covariance_root(clouds: Any, priors: Floats, step: Step) -> Floats:
+def _covariance_root(sample: Sample, priors: Floats, step: Step) -> Floats:
     """A factor of the classes' mean covariance, shrunk."""
-    pairs: list[tuple[Cloud, float]] = list(zip(clouds, priors, strict=True))
-    root = np.concatenate([cloud.root * np.sqrt(prior / cloud.count) for cloud, prior in pairs])
+    return _shrunk(sample.within(priors / sample.counts), step)
+
+
+def _shrunk(root: Floats, step: Step) -> Floats:
     if not (share := step["shrinkage"]):
         return root
     sphere = np.eye(root.shape[1]) * np.sqrt(share * (root**2).sum() / root.shape[1])

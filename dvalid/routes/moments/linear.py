@@ -88,7 +88,7 @@ def signs(n_classes: int) -> Floats:
 def class_factors(sample: Sample, class_weight: Any) -> Floats:
     """Return what the weights of each class's rows are multiplied by."""
     if not class_weight:
-        return np.ones(len(sample.clouds))
+        return np.ones(len(sample.classes))
     if class_weight == "balanced":
         return sample.counts.mean() / sample.counts  # type: ignore[no-any-return]
     from sklearn.utils.class_weight import compute_class_weight
@@ -97,23 +97,14 @@ def class_factors(sample: Sample, class_weight: Any) -> Floats:
 
 
 def _with_signs(sample: Sample, class_weight: Any) -> Cloud:
-    k = len(sample.clouds)
-    if k < 2:
+    if (k := len(sample.classes)) < 2:
         raise Doubt
-    clouds = [
-        Cloud(
-            cloud.count,
-            cloud.weight * factor,
-            np.concatenate([cloud.mean, targets]),
-            np.hstack([cloud.root * np.sqrt(factor), np.zeros((len(cloud.root), k))]),
-        )
-        for cloud, factor, targets in zip(
-            sample.clouds, class_factors(sample, class_weight), signs(k), strict=True
-        )
-    ]
-    if not any(cloud.weight for cloud in clouds):
+    factors = class_factors(sample, class_weight)
+    if not (weights := sample.weights * factors).any():
         raise Doubt
-    return Cloud.pool(clouds)
+    within = sample.within(factors)
+    within = np.hstack([within, np.zeros((len(within), k))])
+    return Cloud.pool(sample.counts.sum(), weights, np.hstack([sample.means, signs(k)]), within)
 
 
 def least_squares(sample: Sample, step: Step) -> tuple[Linear, Attributes]:

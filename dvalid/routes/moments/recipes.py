@@ -57,6 +57,14 @@ class Recipe:
         return self.final.name == "GaussianNB" and not self.has_pca
 
     @property
+    def pools_classes(self) -> bool:
+        """Whether it uses the classes' scatters only in their plain sum."""
+        final = self.final
+        if final.name == "LinearDiscriminantAnalysis":
+            return final["solver"] == "svd" or final["priors"] is None
+        return final.name == "RidgeClassifier" and not final["class_weight"]
+
+    @property
     def ignores_weights(self) -> bool:
         """Whether a part of the fit counts all rows alike, though they have weights."""
         return self.final.name == "GaussianNB" or self.has_pca

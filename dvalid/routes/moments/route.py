@@ -1,6 +1,6 @@
 """What the moments route serves, and what that costs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
@@ -21,7 +21,7 @@ from dvalid.routes.moments.folds import try_waves
 from dvalid.routes.moments.gathering import NotNumbers, is_numbers
 from dvalid.routes.moments.recipes import Recipe, is_randomized, read
 from dvalid.routes.moments.rowwise import leave_each_out, solve_whole
-from dvalid.routes.moments.schedule import Schedule, batches, summary_size, width_of
+from dvalid.routes.moments.schedule import Schedule, batches, is_by_folds, summary_size, width_of
 from dvalid.routes.moments.solving import Solver
 from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge
@@ -37,6 +37,7 @@ SMALL_FIT_BYTES = BLOCK_BYTES
 """Up to this size `fit` is left to scikit-learn, whose model may also keep values for each row."""
 
 _SMALL_MOMENTS = 2**14  # Numbers. So few are quick to solve, however few the rows.
+_POOLED_FROM = 8  # Classes. Fewer are summed faster one by one.
 _REMEDY = "Give the workers more memory, or use fewer features or classes."
 
 
@@ -47,7 +48,7 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     if reason := unsuited(recipe, model, problem, request):
         return reason
     n_train = request.split.largest[0] if request else problem.census.n_rows
-    size = summary_size(problem, recipe.is_diagonal)
+    size = summary_size(problem, _form(problem, [recipe], request))
     if size > max(_SMALL_MOMENTS, n_train * width_of(problem)):
         return f"the cross-products of {problem.n_features:,} features would outweigh the rows"
     return None
@@ -88,18 +89,36 @@ def _is_randomized(recipe: Recipe, problem: Problem, request: Request | None) ->
     return False
 
 
+def _form(problem: Problem, recipes: Collection[Recipe], request: Request | None) -> Form:
+    diagonal = all(recipe.is_diagonal for recipe in recipes)
+    plain = problem.weighted and any(recipe.ignores_weights for recipe in recipes)
+    may_pool = problem.target.n_classes >= _POOLED_FROM and is_by_folds(request)
+    return Form(diagonal, plain, may_pool and all(recipe.pools_classes for recipe in recipes))
+
+
 def solver_for(problem: Problem, models: Mapping[int, Any]) -> Solver:
     """Return the solver of numbered models that the route serves."""
-    recipes = {n: recipe for n, m in models.items() if isinstance(recipe := read(m), Recipe)}
-    diagonal = all(recipe.is_diagonal for recipe in recipes.values())
-    plain = problem.weighted and any(recipe.ignores_weights for recipe in recipes.values())
-    return Solver(recipes, problem.n_features, problem.target.classes, Form(diagonal, plain))
+    return _solver(problem, _recipes(models), None)
+
+
+def _recipes(models: Mapping[int, Any]) -> dict[int, Recipe]:
+    return {n: recipe for n, model in models.items() if isinstance(recipe := read(model), Recipe)}
+
+
+def _solver(problem: Problem, recipes: Mapping[int, Recipe], request: Request | None) -> Solver:
+    form = _form(problem, recipes.values(), request)
+    return Solver(recipes, problem.n_features, problem.target.classes, form)
 
 
 def _scheduled(
     problem: Problem, models: Mapping[int, Any], request: Request
 ) -> list[tuple[Solver, Schedule]]:
-    solvers = batches(problem, solver_for(problem, models), request)
+    # Those that pool go apart: a scatter for each class may be far more than they were served for.
+    kinds: dict[bool, dict[int, Recipe]] = {}
+    for number, recipe in _recipes(models).items():
+        kinds.setdefault(_form(problem, [recipe], request).pooled, {})[number] = recipe
+    wholes = [_solver(problem, recipes, request) for recipes in kinds.values()]
+    solvers = [batch for whole in wholes for batch in batches(problem, whole, request)]
     return [(solver, Schedule.of(problem, solver, request)) for solver in solvers]
 
 

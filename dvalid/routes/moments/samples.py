@@ -1,6 +1,6 @@
 """A training set as the solvers see it: a few rows with the same moments."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary
+from dvalid.routes.moments.pooled import Pooled
+from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary, centred
 
 T = TypeVar("T")
 
@@ -29,17 +30,11 @@ class Cloud:
         return cls(moments.count, moments.weight, moments.mean_from(origin), root)
 
     @classmethod
-    def pool(cls, clouds: Sequence[Self]) -> Self:
-        """Return the rows of several clouds as one."""
-        if len(clouds) == 1:
-            return clouds[0]
-        weights = np.array([cloud.weight for cloud in clouds], float)
-        pivot = clouds[int(weights.argmax())].mean
-        means = np.array([cloud.mean for cloud in clouds]) - pivot
-        shift = weights @ means / (weights.sum() or 1)
-        between = (means - shift) * np.sqrt(weights)[:, None]
-        root = np.concatenate([*(cloud.root for cloud in clouds), between])
-        return cls(sum(cloud.count for cloud in clouds), weights.sum(), pivot + shift, root)
+    def pool(cls, count: int, weights: Floats, means: Floats, within: Floats) -> Self:
+        """Return several classes as one, given a factor of the scatter within them."""
+        pivot = means[weights.argmax()]
+        shift, between = centred(means - pivot, weights)
+        return cls(count, weights.sum(), pivot + shift, np.concatenate([within, between]))
 
     @cached_property
     def variances(self) -> Floats:
@@ -68,9 +63,12 @@ class Sample:
     Means are measured from one row of the data, which the steps have taken to `offset`.
     """
 
-    clouds: tuple[Cloud, ...]  # One for each class that has rows.
+    classes: Ints  # Those that have rows.
+    counts: Ints
+    weights: Floats
+    means: Floats
+    roots: tuple[Floats, ...]  # Of each class's scatter; or if they are pooled, of the sum.
     unweighted: Cloud | None
-    classes: Ints
     labels: Array | None  # Of those classes; None for regression.
     offset: Floats
     n_features: int
@@ -85,17 +83,25 @@ class Sample:
         cls, summary: Summary, n_features: int, labels: Array | None, form: Form, shaken: bool
     ) -> Self:
         """Factor a summary."""
-        origin = max(summary.values(), key=lambda moments: moments.weight).origin
-        clouds = {key: Cloud.of(moments, origin, form, shaken) for key, moments in summary.items()}
-        unweighted = clouds.pop(PLAIN, None)
-        classes = np.array(list(clouds))
-        present = None if labels is None else labels[classes]
-        own = tuple(clouds.values())
+        parts = {key: moments for key, moments in summary.items() if key != PLAIN}
+        if isinstance(pooled := parts.get(0), Pooled):
+            classes, origin = np.flatnonzero(pooled.counts), pooled.origin[pooled.weights.argmax()]
+            counts, weights = pooled.counts[classes], pooled.weights[classes]
+            means = pooled.mean_from(origin)[classes]
+        else:
+            classes = np.array(list(parts))
+            origin = max(summary.values(), key=lambda moments: moments.weight).origin
+            counts = np.array([part.count for part in parts.values()])
+            weights = np.array([part.weight for part in parts.values()], float)
+            means = np.array([part.mean_from(origin) for part in parts.values()])
         return cls(
-            own,
-            unweighted,
             classes,
-            present,
+            counts,
+            weights,
+            means,
+            tuple(form.root(part, shaken) for part in parts.values()),
+            Cloud.of(summary[PLAIN], origin, form, shaken) if PLAIN in summary else None,
+            None if labels is None else labels[classes],
             origin,
             n_features,
             form.is_precise,
@@ -104,24 +110,28 @@ class Sample:
         )
 
     @cached_property
+    def clouds(self) -> list[Cloud]:
+        """Each class, unless they are pooled."""
+        fields = self.counts.tolist(), self.weights, self.means, self.roots
+        return [Cloud(*own) for own in zip(*fields, strict=True)]
+
+    @cached_property
     def whole(self) -> Cloud:
         """All rows."""
-        return Cloud.pool(self.clouds)
+        if len(self.classes) == 1:
+            return self.clouds[0]
+        within = np.concatenate(self.roots)
+        return Cloud.pool(int(self.counts.sum()), self.weights, self.means, within)
 
     @property
     def plain(self) -> Cloud:
         """All rows, without their weights."""
         return self.unweighted or self.whole
 
-    @cached_property
-    def counts(self) -> Ints:
-        """The number of rows in each class."""
-        return np.array([cloud.count for cloud in self.clouds])
-
-    @cached_property
-    def means(self) -> Floats:
-        """The mean of each class."""
-        return np.array([cloud.mean for cloud in self.clouds])
+    def within(self, factors: Floats) -> Floats:
+        """Return a factor of the classes' scatters, each times a number; if pooled, the same."""
+        pairs = zip(self.roots, np.sqrt(factors), strict=False)
+        return np.concatenate([root * factor for root, factor in pairs])
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something once for all candidates."""
@@ -147,7 +157,8 @@ class Sample:
             whole = mapping if before is None else times(before, mapping)
         return replace(
             self,
-            clouds=tuple(map(move, self.clouds)),
+            means=apply(self.means),
+            roots=tuple(map(apply, self.roots)),
             unweighted=self.unweighted and move(self.unweighted),
             offset=apply(offset),
             n_features=mapping.shape[-1],

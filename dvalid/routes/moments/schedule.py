@@ -10,6 +10,7 @@ from dvalid.routes.moments.gathering import BATCH_BYTES
 from dvalid.routes.moments.passes import Passes, jobs_at_once
 from dvalid.routes.moments.solving import Solver
 from dvalid.routes.moments.squares import needs_rows
+from dvalid.routes.moments.sums import Form
 from dvalid.routes.problem import Problem
 
 _SOLVING_COPIES = 12  # Of one summary: merged, factored, shaken and decomposed.
@@ -21,9 +22,17 @@ def width_of(problem: Problem) -> int:
     return problem.n_features + (0 if problem.target.n_classes else problem.n_targets)
 
 
-def summary_size(problem: Problem, diagonal: bool) -> int:
+def summary_size(problem: Problem, form: Form) -> int:
     """Return about how many numbers the moments of some rows take."""
-    return max(problem.target.n_classes, 1) * width_of(problem) ** (1 if diagonal else 2)
+    width, n_classes = width_of(problem), max(problem.target.n_classes, 1)
+    if form.pooled:
+        return width * (width + 2 * n_classes)
+    return n_classes * width ** (1 if form.diagonal else 2)
+
+
+def is_by_folds(request: Request | None) -> bool:
+    """Return whether folds have sums of their own, rather than sharing those of all rows."""
+    return request is not None and (request.train_score or not request.split.trains_on_all_but_one)
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ class Schedule:
         fixed, cell = _footprint(problem, solver, request)
         own, n_cells = [], 2
         most = max(2, (budget.room - fixed) // cell)
-        if request and not (request.split.trains_on_all_but_one and not request.train_score):
+        if request and is_by_folds(request):
             own = waves(request.split.folds, range(len(request.split.folds)), most)
             n_cells = max(sum(len(division.folds) + 1 for division in wave) for wave in own)
         # Where not all threads have room, fewer work, rather than read the data more often.
@@ -67,12 +76,14 @@ def batches(problem: Problem, solver: Solver, request: Request) -> list[Solver]:
 def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tuple[int, int]:
     """The bytes that a job takes in any case, and those for each cell."""
     width, n_targets = width_of(problem), problem.n_targets
-    size, recipes = summary_size(problem, solver.form.diagonal) + 4 * width, solver.recipes.values()
+    size, recipes = summary_size(problem, solver.form) + 4 * width, solver.recipes.values()
     summary, n_scores = 8 * size * (1 + solver.form.plain), max(problem.target.n_classes, n_targets)
     rules = [size if "Quadratic" in r.final.name else 2 * n_scores * width for r in recipes]
     chains = {tuple(step.key for step in recipe.steps) for recipe in recipes}
     rows = min(3 * BATCH_BYTES, 2 * problem.census.n_rows * problem.row_bytes)
     fixed = (_SOLVING_COPIES + 2 * sum(map(len, chains))) * summary + rows + problem.reading_bytes
+    if problem.target.n_classes and any(r.final.name == "RidgeClassifier" for r in recipes):
+        fixed += 8 * _SOLVING_COPIES * (width + n_scores) * n_scores  # A target for each class.
     cell = 2 * summary + 8 * sum(rules) + 1024 * len(recipes)
     if request is None:
         return fixed, cell

@@ -120,7 +120,8 @@ class Solver:
 
     def _probes(self, test: Summary, origin: Floats) -> Floats:
         """A few rows that spread in every direction as the test rows do."""
-        moments = test.get(PLAIN) or Moments.merge(list(test.values()), self.form)
+        parts = [test[PLAIN]] if PLAIN in test else test.values()
+        moments = Moments.merge([part.whole(self.form) for part in parts], self.form)
         cloud = Cloud.of(moments, origin, self.form)
         mixtures = noise(_N_PROBES, len(cloud.root))
         probes = cloud.mean + mixtures @ cloud.root * np.sqrt(3 / (cloud.weight or 1))

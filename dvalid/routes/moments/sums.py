@@ -41,6 +41,7 @@ class Form:
 
     diagonal: bool  # Without products of different columns.
     plain: bool  # Also without the weights.
+    pooled: bool = False  # With one scatter for all classes.
     frame: Frame | None = None
     n_sets: int = 1  # Of targets, side by side, each of which is fitted on its own.
 
@@ -68,6 +69,13 @@ class Form:
         for other in others:
             scatter += other
         return scatter
+
+    def joined(self, gaps: Floats, parts: Sequence["Moments"]) -> tuple[Floats, Floats]:
+        """Return the `sums` of several parts' rows, given the weighted gaps between their means."""
+        squares, scatter = self.sums(gaps)
+        for part in parts:
+            squares += part.squares
+        return squares, self.total(scatter, [part.scatter for part in parts])
 
     def root(self, moments: "Moments", shaken: bool) -> Floats:
         """Return a few rows with the same scatter, or if `shaken` the same but for rounding."""
@@ -120,13 +128,13 @@ class Moments:
             return parts[0]
         weights = np.array([part.weight for part in parts], float)
         origin, weight = parts[int(weights.argmax())].origin, float(weights.sum())
-        means = np.array([part.mean_from(origin) for part in parts])
-        shift = weights @ means / (weight or 1)
-        squares, scatter = form.sums((means - shift) * np.sqrt(weights)[:, None])
-        for part in parts:
-            squares += part.squares
-        scatter = form.total(scatter, [part.scatter for part in parts])
-        return cls(sum(part.count for part in parts), weight, origin, shift, squares, scatter)
+        shift, gaps = centred(np.array([part.mean_from(origin) for part in parts]), weights)
+        count = sum(part.count for part in parts)
+        return cls(count, weight, origin, shift, *form.joined(gaps, parts))
+
+    def whole(self, form: Form) -> "Moments":
+        """Return the moments about the mean of all its rows."""
+        return self
 
     @property
     def is_in_range(self) -> bool:
@@ -155,8 +163,14 @@ class Moments:
         )
 
 
+def centred(means: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the mean of some means, and rows with the scatter between them."""
+    mean = weights @ means / (weights.sum() or 1)
+    return mean, (means - mean) * np.sqrt(weights)[:, None]
+
+
 Summary: TypeAlias = dict[int, Moments]
-"""Moments by class number, or under 0 for regression; and perhaps under `PLAIN`."""
+"""Moments by class number, or under 0 for regression or if pooled; and perhaps under `PLAIN`."""
 
 
 def combine(summaries: Iterable[Summary], form: Form) -> Summary:
@@ -165,7 +179,7 @@ def combine(summaries: Iterable[Summary], form: Form) -> Summary:
     for summary in summaries:
         for key, moments in summary.items():
             parts.setdefault(key, []).append(moments)
-    return {key: Moments.merge(parts[key], form) for key in sorted(parts)}
+    return {key: parts[key][0].merge(parts[key], form) for key in sorted(parts)}
 
 
 def each_left_out(cells: Sequence[Summary], outside: Summary, form: Form) -> Iterator[Summary]:
