@@ -11,15 +11,16 @@ from typing import Any, Self
 
 import numpy as np
 from numba import types
+from scipy import sparse
 
-from dvalid.arrays import Array, Bools, Features, Floats
+from dvalid.arrays import Array, Bools, Features, Floats, Ints
 from dvalid.errors import InputError
 from dvalid.native.compiling import inlined, kernel, reads, writes
 from dvalid.native.machine import Pointer, advance, pointers
 from dvalid.randomness import scramble
 from dvalid.trees.cuts import cut
 from dvalid.trees.rules import MISSING, N_BINS
-from dvalid.trees.values import count_features, dense_parts
+from dvalid.trees.values import count_features, dense_parts, stored
 
 _SLOTS = 512  # Of the hash table that holds one feature's distinct values.
 _RARE = MISSING - 1  # The bin that categories without one of their own share.
@@ -92,9 +93,17 @@ class Bins:
                 edges[feature, : len(kept)] = kept
         return cls(edges, centres, categorical, survey.names)
 
+    def zeros(self) -> Array:
+        """Return each feature's bin of zero."""
+        return self.encode(np.zeros((1, len(self.edges))))[0]  # type: ignore[no-any-return]
+
     def encode(self, X: Features) -> Array:
         """Return the bin of each value."""
         codes, at = np.empty(X.shape, np.uint8), 0
+        if sparse.issparse(X):
+            codes[:] = self.zeros()
+            _encode_stored(*stored(X), self.edges, self.categorical, codes)
+            return codes
         held_numbers = ~self.categorical & (self.centres[:, 0] < np.inf)  # Rather than nothing.
         for values, categorical in dense_parts(X):
             if (strange := np.flatnonzero(categorical & held_numbers)).size:
@@ -156,9 +165,20 @@ def _collect(values: Floats, tables: Floats, sizes: Array, found: Floats) -> Non
                     n_open -= sizes[k] == N_BINS
 
 
-@kernel(
-    reads(types.float64, 2), reads(types.float64, 2), reads(types.boolean), writes(types.uint8, 2)
-)
+@inlined
+def _code(value: float, edges: Pointer, is_category: bool) -> int:
+    code = 0
+    for bit in range(7, -1, -1):
+        code += (edges[code + (1 << bit) - 1] < value) << bit
+    if is_category and edges[code] != value:
+        code = _RARE
+    return code if value == value else MISSING
+
+
+_ENCODING = reads(types.float64, 2), reads(types.boolean), writes(types.uint8, 2)
+
+
+@kernel(reads(types.float64, 2), *_ENCODING)
 def _encode(values: Floats, edges: Floats, categorical: Bools, codes: Array) -> None:
     n_rows, n_features = values.shape
     value_at, edge_at, code_at = pointers((values, edges, codes))
@@ -166,9 +186,15 @@ def _encode(values: Floats, edges: Floats, categorical: Bools, codes: Array) -> 
         for feature in range(n_features):
             own, is_category = advance(edge_at, feature * N_BINS), categorical[feature]
             for row in range(first, min(first + 64, n_rows)):
-                value, code = value_at[row * n_features + feature], 0
-                for bit in range(7, -1, -1):
-                    code += (own[code + (1 << bit) - 1] < value) << bit
-                if is_category and own[code] != value:
-                    code = _RARE
-                code_at[row * n_features + feature] = code if value == value else MISSING
+                at = row * n_features + feature
+                code_at[at] = _code(value_at[at], own, is_category)
+
+
+@kernel(reads(types.int64), reads(types.int64), reads(types.float64), *_ENCODING)
+def _encode_stored(
+    rows: Ints, features: Ints, values: Floats, edges: Floats, categorical: Bools, codes: Array
+) -> None:
+    (edge_at,) = pointers((edges,))
+    for i, feature in enumerate(features):
+        own = advance(edge_at, feature * N_BINS)
+        codes[rows[i], feature] = _code(values[i], own, categorical[feature])

@@ -7,7 +7,7 @@ import numpy as np
 
 from dvalid.arrays import Array, Floats
 from dvalid.trees.bins import Bins
-from dvalid.trees.listing import UNLISTED, Listing
+from dvalid.trees.listing import UNLISTED, Listing, is_wide
 from dvalid.trees.rules import FIRST_SUBSET, N_BINS, RULE_BYTES, THRESHOLD_RULES
 from dvalid.trees.table import Table
 from dvalid.trees.tree import Tree
@@ -79,7 +79,7 @@ def allocate(
     rules = np.empty(n_rules * RULE_BYTES, np.uint8)
     rules[: THRESHOLD_RULES.size] = THRESHOLD_RULES.ravel()
     weighted = bool(sample.weights.shape[1])
-    has_listing = bool(len(listing.starts)) and growth.classifies and not weighted
+    has_listing = bool(len(listing.starts))
     return Workspace(
         codes=read_only(sample.codes),
         targets=read_only(sample.targets),
@@ -94,10 +94,11 @@ def allocate(
         min_leaf=growth.min_leaf,
         min_weight=bud.min_weight,
         max_depth=growth.max_depth,
+        is_wide=is_wide(growth.bins),
+        zeros=read_only(growth.bins.zeros()),
         has_listing=has_listing,
         starts=read_only(listing.starts),
         listed=read_only(listing.rows),
-        zeros=read_only(listing.zeros),
         places=np.full(len(sample.counts) * has_listing, -1, np.int32),
         rows=np.empty(2 * (n_rows + AHEAD), np.int64),
         pairs=np.empty(4 * (n_rows + AHEAD)),

@@ -27,9 +27,24 @@ class Node(NamedTuple):
 
 
 @inlined
+def weighs_by_class(w: Workspace, node: Node) -> bool:
+    """Return whether a cell's classes add up to all that is needed of its weight and count."""
+    return w.classifies and node.width != PAIR and not w.counts_apart
+
+
+@inlined
+def weigh(cell: Pointer, width: int) -> None:
+    """Write the sum of a cell's classes as its weight and its count."""
+    weight = 0.0
+    for k in range(FIRST_SUM, width):
+        weight += cell[k]
+    cell[0] = cell[1] = weight
+
+
+@inlined
 def _derives_weight(w: Workspace, node: Node) -> bool:
     """Whether rows add only to their class, and a cell's weight and count are summed later."""
-    return w.classifies and node.width != PAIR and node.dense and not w.counts_apart
+    return node.dense and weighs_by_class(w, node)
 
 
 @inlined
@@ -155,10 +170,7 @@ def occupied(w: Workspace, node: Node, slot: int, order: Pointer) -> int:
         for code in range(N_BINS):
             cell = advance(w.histograms, (slot * N_BINS + code) * node.width)
             if _derives_weight(w, node):
-                weight = 0.0
-                for k in range(FIRST_SUM, node.width):
-                    weight += cell[k]
-                cell[0] = cell[1] = weight
+                weigh(cell, node.width)
             order[n] = code
             n += cell[0] > 0
         return n

@@ -1,7 +1,7 @@
 """For features that are mostly zero, sum only the rows that are not.
 
-The bin of zero gets what is left of the node's totals. That is exact for unweighted classes, whose
-sums are whole numbers, so only they use a listing, and their trees are the same without one.
+The bin of zero gets what is left of the node's totals. In a wide table it does so wherever it has
+most of the weight, even if its rows were summed, so a tree is the same with or without a listing.
 """
 
 from collections.abc import Iterable
@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from dvalid.arrays import Array, Ints
-from dvalid.native.compiling import ZERO, inlined
+from dvalid.native.compiling import inlined
 from dvalid.native.lanes import load, store
-from dvalid.native.machine import advance
+from dvalid.native.machine import Pointer, advance
 from dvalid.trees.bins import Bins
-from dvalid.trees.histogram import Node, occupied
+from dvalid.trees.histogram import Node, weigh, weighs_by_class
 from dvalid.trees.table import Table
 from dvalid.trees.workspace import FIRST_SUM, PAIR, ROW, Workspace
 
@@ -25,14 +25,13 @@ _SLAB = 2**22  # Values at a time.
 
 
 class Listing(NamedTuple):
-    """From `starts[f]` on, `rows` lists those whose feature f is not in the bin `zeros[f]`."""
+    """From `starts[f]` on, `rows` lists those whose feature f is not in the bin of zero."""
 
     starts: Ints
     rows: Array
-    zeros: Array
 
 
-UNLISTED = Listing(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8))
+UNLISTED = Listing(np.empty(0, np.int64), np.empty(0, np.int32))
 
 
 class Listed(NamedTuple):
@@ -46,17 +45,15 @@ class Listed(NamedTuple):
         return [self.table]
 
 
-def may_list(bins: Bins) -> bool:
+def is_wide(bins: Bins) -> bool:
     """Return whether there are enough features for a listing to pay."""
     return len(bins.edges) >= _FEWEST_FEATURES
 
 
 def listed(table: Table, bins: Bins) -> Table | Listed:
-    """Add a listing to a table, if it is mostly zero and has no weights."""
+    """Add a listing to a table, if it is mostly zero."""
     n_rows, n_features = table.codes.shape
-    if table.weights is not None:
-        return table
-    (zeros,), step, slabs = bins.encode(np.zeros((1, n_features))), _SLAB // n_features + 1, []
+    zeros, step, slabs = bins.zeros(), _SLAB // n_features + 1, []
     for first in range(0, n_rows, step):
         others = table.codes[first : first + step] != zeros
         if np.count_nonzero(others) > _MOST_LISTED * others.size:
@@ -64,7 +61,7 @@ def listed(table: Table, bins: Bins) -> Table | Listed:
         slabs.append(sparse.csr_array(others))
     columns = sparse.vstack(slabs).tocsc()
     starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
-    return Listed(table, Listing(starts, rows, zeros))
+    return Listed(table, Listing(starts, rows))
 
 
 @inlined
@@ -75,36 +72,49 @@ def note_places(w: Workspace, start: int, stop: int) -> None:
 
 
 @inlined
-def is_rare(w: Workspace, node: Node, feature: int) -> bool:
-    """Return whether a feature's list is quicker to read than a node's rows."""
-    n_rows = node.stop - node.start
-    return w.has_listing and w.starts[feature + 1] - w.starts[feature] <= n_rows + 32
-
-
-@inlined
-def not_zero(w: Workspace, node: Node, feature: int) -> Node:
-    """Copy out the node's rows that a feature lists. The result has the whole node's totals."""
-    at = w.spare
-    for entry in range(w.starts[feature], w.starts[feature + 1]):
-        i = w.places[w.listed[entry]]
-        if node.start <= i < node.stop:
-            w.rows[at] = w.rows[i]
-            store(w.pairs, 2 * at, load(w.pairs, 2 * i, 2))
-            at += 1
+def not_zero(w: Workspace, node: Node, feature: int) -> tuple[Node, float]:
+    """Copy out the node's rows that a feature lists, with the whole node's totals; weigh them."""
+    first, stop, zero = w.starts[feature], w.starts[feature + 1], w.zeros[feature]
+    at = w.spare  # Places are written whether or not they are kept, which spares a branch.
+    if stop - first <= 2 * (node.stop - node.start):
+        for entry in range(first, stop):
+            w.rows[at] = i = w.places[w.listed[entry]]
+            at += (node.start <= i) & (i < node.stop)
+    else:
+        for i in range(node.start, node.stop):
+            w.rows[at] = i
+            at += w.codes[(w.rows[i] & ROW) * w.n_features + feature] != zero
+    own = 0.0
+    for k in range(w.spare, at):
+        i = w.rows[k]
+        w.rows[k], own = w.rows[i], own + w.pairs[2 * i]
+        store(w.pairs, 2 * k, load(w.pairs, 2 * i, 2))
     _, _, weight, draws, total, pivot, width, variety, _ = node
-    return Node(w.spare, at, weight, draws, total, pivot, width, variety, False)
+    return Node(w.spare, at, weight, draws, total, pivot, width, variety, False), own
 
 
 @inlined
-def add_zeros(w: Workspace, node: Node, feature: int) -> None:
-    """Complete the first histogram, which holds the rows that are `not_zero`."""
-    code = w.zeros[feature]
-    rest = advance(w.histograms, code * node.width)
-    rest[0], rest[1] = node.weight, node.total if node.width == PAIR else node.draws
-    for k in range(FIRST_SUM, node.width):
+def mark_zeros(w: Workspace, node: Node, feature: int) -> None:
+    """Have the bin of zero derived in the first histogram, of rows that are `not_zero`."""
+    w.histograms[w.zeros[feature] * node.width], w.seen[w.zeros[feature]] = node.weight, 255
+
+
+@inlined
+def derive_zeros(
+    w: Workspace, node: Node, feature: int, histogram: Pointer, order: Pointer, n: int
+) -> None:
+    """If the bin of zero has most of the weight, give it what the `n` occupied bins leave."""
+    zero, width = w.zeros[feature], node.width
+    rest = advance(histogram, zero * width)
+    if 2 * rest[0] <= node.weight:
+        return
+    rest[0], rest[1] = node.weight, node.total if width == PAIR else node.draws
+    for k in range(FIRST_SUM, width):
         rest[k] = w.totals[k]
-    for i in range(occupied(w, node, ZERO, w.order)):
-        w.seen[w.order[i]] = 255
-        for k in range(node.width):
-            rest[k] -= w.histograms[w.order[i] * node.width + k]
-    w.seen[code] = 255 * (rest[0] > 0)
+    for i in range(n):
+        if order[i] != zero:
+            cell = advance(histogram, order[i] * width)
+            if weighs_by_class(w, node):  # Or it would round by whether the node is dense.
+                weigh(cell, width)
+            for k in range(width):
+                rest[k] -= cell[k]

@@ -10,7 +10,7 @@ from dvalid.native.compiling import ZERO, inlined
 from dvalid.native.lanes import lane, lanes, load, store
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import Node, fill, occupied
-from dvalid.trees.listing import add_zeros, is_rare, not_zero
+from dvalid.trees.listing import derive_zeros, mark_zeros, not_zero
 from dvalid.trees.rules import MISSING, MISSING_LEFT, N_BINS, RULE_BYTES, flip
 from dvalid.trees.workspace import FIRST_SUM, HISTOGRAM_CELLS, PAIR, ROW, Workspace
 
@@ -38,12 +38,13 @@ def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
         key = draw(w, first, drawn, key)
         while first < drawn:
             size, feature = min(per_sweep, drawn - first), w.features[first]
-            from_list = is_rare(w, node, feature)
-            part = not_zero(w, node, feature) if from_list else node
+            part, weight = not_zero(w, node, feature) if w.has_listing else (node, node.weight)
+            is_rare = 4 * weight < node.weight  # However it rounds, zeros then have over half.
+            part = part if is_rare else node
             if part.start < part.stop:  # Else the feature is all zeros here.
                 fill(w, part, advance(w.features, first), size)
-                if from_list:
-                    add_zeros(w, part, feature)
+                if is_rare:
+                    mark_zeros(w, part, feature)
                 best = search_sweep(w, part, first, size, best)
             first += size
     for i in range(drawn - 1, -1, -1):
@@ -93,6 +94,8 @@ def _search_feature(
     histogram = advance(w.histograms, slot * N_BINS * node.width)
     order = advance(w.order, 1)
     n = occupied(w, node, slot, order)
+    if w.is_wide:
+        derive_zeros(w, node, feature, histogram, order, n)
     is_category = w.categorical[feature] != 0
     has_missing = order[n - 1] == MISSING and not is_category
     if is_category:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dvalid.arrays import Bools, Features, Floats
+from dvalid.arrays import Bools, Features, Floats, Ints
 from dvalid.errors import InputError
 
 _PART = 2**20  # Values at a time, which bounds the cost of making sparse rows dense.
@@ -33,6 +33,14 @@ def dense_parts(X: Features) -> Iterator[tuple[Floats, Bools]]:
             yield _table(X.iloc[rows])
         else:
             yield _numbers(X[rows], "X"), np.zeros(X.shape[1], bool)
+
+
+def stored(X: Any) -> tuple[Ints, Ints, Floats]:
+    """Return the row, the feature and the value of each entry of a sparse matrix."""
+    entries = X.tocsr(copy=True)
+    entries.sum_duplicates()
+    rows, features = np.array(entries.tocoo(copy=False).coords, np.int64)
+    return rows, features, _numbers(entries.data, "X")
 
 
 def _table(table: pd.DataFrame) -> tuple[Floats, Bools]:

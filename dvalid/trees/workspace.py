@@ -47,10 +47,11 @@ class Workspace(NamedTuple):
     min_leaf: _Int
     min_weight: _Floats  # Of a leaf: one number, a share until the root is weighed.
     max_depth: _Int
-    has_listing: _Flag  # The next three are a `Listing`.
+    is_wide: _Flag
+    zeros: Annotated[Any, reads(types.uint8)]  # Each feature's bin of zero.
+    has_listing: _Flag  # The next two are a `Listing`.
     starts: Annotated[Any, reads(types.int64)]
     listed: Annotated[Any, reads(types.int32)]
-    zeros: Annotated[Any, reads(types.uint8)]
     places: _Ints32  # With a listing, where each row of the table is in `rows`, or -1.
     # A node is a range of the next two, always in row order, so its sums always round alike.
     rows: _Ints  # The row in the low 32 bits and the times drawn in the high 32.

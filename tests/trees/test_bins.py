@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from dvalid.trees.bins import Bins, Survey
 
@@ -21,3 +23,12 @@ def test_bins_keep_few_values_and_use_every_code_for_many(seed, n_values, share)
     assert_array_equal(np.unique(codes), np.arange(min(n_values, 255)))
     used = bins.centres[0, : codes.max() + 1, None]
     assert_array_equal(bins.encode(used)[:, 0], np.arange(len(used)))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_sparse_rows_get_the_bins_of_dense_ones(form):
+    values, features = np.array([2, 1, -4, 0, np.nan, 1, -1], "f4"), [2, 2, 0, 1, 1, 0, 0]
+    X = form(sparse.csr_array((values, features, [0, 3, 3, 5, 7]), shape=(4, 3)))
+    bins = Bins.of(Survey.of(np.arange(-15.0, 15).reshape(10, 3) / 3, 0, 1, 7))
+    assert_array_equal(bins.encode(X), bins.encode(X.toarray()))
+    assert X.nnz == len(values)  # Its repeated entries are summed in a copy.

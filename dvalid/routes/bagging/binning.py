@@ -22,7 +22,7 @@ from dvalid.routes.problem import Problem
 from dvalid.splits.units import Numbering
 from dvalid.target import Target
 from dvalid.trees.bins import Bins, Survey, sample_share
-from dvalid.trees.listing import listed, may_list
+from dvalid.trees.listing import is_wide, listed
 from dvalid.trees.table import Rows, Table
 
 
@@ -88,7 +88,7 @@ def bin_rows(data: Attached, binner: Binner, footprint: Footprint) -> Handle:
     parts = engine.keep([Job("bin", partial(_bin, span), inputs) for span in spans])
     (table,) = engine.keep([Job("table", Table.join, (parts,))])
     del parts  # A listing is made in the room that they leave.
-    if binner.target and binner.target.n_classes and may_list(binner.bins):
+    if binner.target and is_wide(binner.bins):
         return engine.keep([Job("listing", _listed, (table, inputs[1]))])[0]
     return table
 
