@@ -7,7 +7,7 @@ deflating the features would, without rewriting them.
 from typing import Any
 
 import numpy as np
-from numba import float64, int64
+from numba import float64, int64, njit
 
 from dvalid.arrays import Floats, Ints
 from dvalid.native.compiling import inlined, kernel, reads, writes
@@ -15,20 +15,43 @@ from dvalid.native.compiling import inlined, kernel, reads, writes
 _ZERO = 10 * float(np.finfo(np.float64).eps)  # scikit-learn's, for a target's residuals.
 
 
+@njit(fastmath={"reassoc", "contract"}, forceinline=True)  # type: ignore[untyped-decorator]
+def _dot(first: Floats, second: Floats) -> float:
+    """On vectors this short, calling BLAS takes longer than the sum."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
 @inlined
 def _unit(vector: Floats) -> float:
     """Scale a vector to length one, and return the length it had."""
-    length = np.sqrt(np.dot(vector, vector))
-    for i in range(len(vector)):
-        vector[i] /= length
+    length = np.sqrt(_dot(vector, vector))
+    _scale(vector, 1 / length)
     return length  # type: ignore[no-any-return]
+
+
+@inlined
+def _scale(vector: Floats, factor: float) -> None:
+    for i in range(len(vector)):
+        vector[i] *= factor
 
 
 @inlined
 def _take_out(vector: Floats, amounts: Floats, rows: Floats) -> None:
     for k in range(len(amounts)):
+        amount = amounts[k]
         for i in range(len(vector)):
-            vector[i] -= amounts[k] * rows[k, i]
+            vector[i] -= amount * rows[k, i]
+
+
+@inlined
+def _part_from(vector: Floats, rows: Floats, overlap: Floats) -> None:
+    """Make a vector orthogonal to the first rows, and write how much it had of each."""
+    for k in range(len(overlap)):
+        overlap[k] = _dot(rows[k], vector)
+    _take_out(vector, overlap, rows)
 
 
 @inlined
@@ -74,18 +97,16 @@ def _copy(values: Floats, out: Floats) -> None:
 
 
 @inlined
-def _settle(k: int, score: Floats, scores: Floats, rotations: Floats) -> float:
+def _settle(k: int, score: Floats, scores: Floats, rotations: Floats, spare: Floats) -> float:
     """Enter a score, orthogonal to those before it, and return the length that was left of it."""
-    overlap = np.dot(scores[:k], score)
-    _take_out(score, overlap, scores)
-    again = np.dot(scores[:k], score)  # The first round's rounding errors.
-    _take_out(score, again, scores)
+    overlap, again = spare[0, :k], spare[1, :k]
+    _part_from(score, scores, overlap)
+    _part_from(score, scores, again)  # The first round's rounding errors.
     for j in range(k):
         overlap[j] += again[j]
     rotation, length = rotations[k], _unit(score)
     _take_out(rotation, overlap, rotations)
-    for i in range(len(rotation)):
-        rotation[i] /= length
+    _scale(rotation, 1 / length)
     _copy(score, scores[k])
     return length
 
@@ -113,20 +134,21 @@ def find_components(
     (m, n, p), t = rotations.shape, len(Y) // len(rotations)
     weights, scores = np.empty((m, n, p)), np.empty((m, n, len(X)))
     cross, newest, raw = np.empty((len(Y), p)), np.empty((m, p)), np.empty((m, len(X)))
-    sizes = np.empty(p)
+    sizes, spare = np.empty(p), np.empty((2, n))
     for k in range(n):
         _times(Y, X, cross)
         for s in range(m):
             own = slice(s * t, s * t + t)
             weight, counts[s, k] = _direction(cross[own], Y[own], max_iter, tol)
-            _take_out(weight, np.dot(weights[s, :k], weight), weights[s])
+            _part_from(weight, weights[s], spare[0, :k])
             _unit(weight)
             for out in (weights[s, k], rotations[s, k], newest[s]):
                 _copy(weight, out)
         _times(newest, X.T, raw)
         for s in range(m):
             np.abs(newest[s], sizes)
-            shares[s, k] = _settle(k, raw[s], scores[s], rotations[s]) / np.dot(sizes, spreads)
+            length = _settle(k, raw[s], scores[s], rotations[s], spare)
+            shares[s, k] = length / _dot(sizes, spreads)
             for target in range(s * t, s * t + t):
-                loadings[target, k] = np.dot(Y[target], raw[s])
+                loadings[target, k] = _dot(Y[target], raw[s])
                 _take_out(Y[target], loadings[target, k : k + 1], raw[s:])
