@@ -15,7 +15,7 @@ from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.solving import Fits, Solver
 from dvalid.routes.moments.squares import needs_rows, tally_sums
 from dvalid.routes.moments.sums import Form
-from dvalid.routes.moments.tally import Judge, Tally, in_runs, tally_blocks
+from dvalid.routes.moments.tally import Judge, Tally, tally_blocks
 from dvalid.routes.runs import even_runs
 
 Outcomes: TypeAlias = dict[int, list[Outcome]]
@@ -142,7 +142,7 @@ def _score_span(
                 )
                 for side in range(n_sides if numbers else 0):
                     scored = division.training_rows(cells, place) if side else cells[place]
-                    for run in in_runs(scored, width):
+                    for run in judge.in_runs(scored, width):
                         scores = own.scores(rows.features(run, own.origin))
                         judge.enter(tally, (fold, side), rows, run, numbers, scores, own.classes)
     return tally

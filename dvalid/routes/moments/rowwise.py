@@ -20,7 +20,7 @@ from dvalid.routes.moments.passes import Passes
 from dvalid.routes.moments.samples import Sample
 from dvalid.routes.moments.solving import Solver, agree
 from dvalid.routes.moments.sums import PLAIN, Moments, Summary
-from dvalid.routes.moments.tally import Judge, Tally, in_runs, tally_blocks
+from dvalid.routes.moments.tally import Judge, Tally, tally_blocks
 from dvalid.splits.folds import Partition
 
 _FEW_ROWS = 256
@@ -91,7 +91,8 @@ def _score_span(
     for block in filter(len, source.labelled(span)):
         rows = Rows.of(block, judge.scoring.target)
         n_scores = max(len(classes), rows.observed[0].size)
-        for run in in_runs(np.arange(len(block)), 2 * len(origin) + len(numbers) * n_scores):
+        width = 2 * len(origin) + len(numbers) * n_scores
+        for run in judge.in_runs(np.arange(len(block)), width):
             scores = np.full((len(numbers), n_scores, len(run)), np.nan)
             _by_formula(scores, solver, samples, rows, run)
             for i in np.flatnonzero(np.isnan(scores).any(axis=(0, 1))):

@@ -7,6 +7,7 @@ from typing import Any, Self
 from dvalid.arrays import Floats, Ints
 from dvalid.block import take
 from dvalid.engine.base import Handle, Job
+from dvalid.metrics.classes import Confusion
 from dvalid.metrics.protocol import Predictions
 from dvalid.metrics.scoring import Scoring, States, merge
 from dvalid.results.ledger import Ledger
@@ -59,6 +60,13 @@ class Judge:
     methods: Mapping[int, tuple[str, ...]]
     keeps: bool
 
+    def in_runs(self, positions: Ints, width: int) -> list[Ints]:
+        """Cut positions so that a table of this many numbers for each stays small."""
+        # Each run costs a confusion table, so its scores may as well be as large.
+        n_pairs = self.scoring.target.n_classes**2 * (Confusion in self.scoring.kinds)
+        most = max(1, max(SCORES_AT_ONCE, n_pairs) // width)
+        return [positions[start : start + most] for start in range(0, len(positions), most)]
+
     def enter(
         self,
         tally: Tally,
@@ -108,9 +116,3 @@ def tally_blocks(
     by_block = replace(passes, spans=source.spans(source.n_blocks))
     engine.run(by_block.over_spans(name, work, *inputs), receive)
     return total[0]
-
-
-def in_runs(positions: Ints, width: int) -> list[Ints]:
-    """Cut positions so that a table of this many numbers for each stays small."""
-    most = max(1, SCORES_AT_ONCE // width)
-    return [positions[start : start + most] for start in range(0, len(positions), most)]
