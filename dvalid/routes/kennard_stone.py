@@ -1,7 +1,6 @@
 """The passes of Kennard-Stone, as jobs. Each row's distance stays on its worker."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -9,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from dvalid.arrays import Ints
+from dvalid.data.columns import MemoryColumn
 from dvalid.data.source import Source
 from dvalid.engine.base import Job
 from dvalid.engine.budget import Budget, machine_memory
 from dvalid.engine.sharing import native_threads
 from dvalid.routes.problem import Problem
+from dvalid.routes.runs import even_runs
 from dvalid.splits.kennard_stone.picking import Step, picks, pool_size
 from dvalid.splits.kennard_stone.space import SLAB_NUMBERS, Points, slabs
 from dvalid.splits.units import Numbering
@@ -40,25 +41,32 @@ def pick(problem: Problem, n: int, scale: bool) -> tuple[Ints, Ints]:
     return np.concatenate(rows), np.concatenate(units)
 
 
-@dataclass(frozen=True)
-class _Run:
-    """The rows of one job: some blocks, or where blocks are few a part of one."""
+def _runs(problem: Problem) -> list[range]:
+    """Return the source's rows for each job: whole blocks, unless they are few or in memory."""
+    source, threads = problem.source, problem.engine.threads
+    cuts_evenly = isinstance(source.columns["X"], MemoryColumn) and not source.selections
+    spans = source.spans(1 if cuts_evenly else 2 * threads)
+    worthwhile = problem.census.n_rows * problem.n_features // _PART_NUMBERS
+    n_parts = max(1, min(threads, worthwhile) // len(spans))
+    rows = (range(source.bounds[span.start], source.bounds[span.stop]) for span in spans)
+    return [own[part.start : part.stop] for own in rows for part in even_runs(len(own), n_parts)]
 
-    span: range
-    part: int
-    n_parts: int
 
-    def points(self, source: Source, numbering: Numbering) -> Iterator[Points]:
-        for block in filter(len, source.labelled(self.span)):
-            yield from slabs(block, numbering(block), self.part, self.n_parts)
+def _points(run: range, source: Source, numbering: Numbering) -> Iterator[Points]:
+    """Of a block that it covers in part, a run gets that share of the labelled rows."""
+    edges = source.bounds
+    span = range(np.searchsorted(edges, run.start, "right") - 1, np.searchsorted(edges, run.stop))
+    for number, block in zip(span, source.labelled(span), strict=True):
+        if len(block):
+            start, stop = edges[number : number + 2]
+            first, last = ((end - start) / (stop - start) for end in (run.start, run.stop))
+            yield from slabs(block, numbering(block), (max(first, 0), min(last, 1)))
 
 
 class _Passes:
     def __init__(self, problem: Problem) -> None:
         engine, n_rows, width = problem.engine, problem.census.n_rows, problem.n_features
-        self._engine, spans = engine, problem.source.spans(2 * engine.threads)
-        n_parts = max(1, min(engine.threads, n_rows * width // _PART_NUMBERS) // len(spans))
-        self._runs = [_Run(span, part, n_parts) for span in spans for part in range(n_parts)]
+        self._engine, self._runs = engine, _runs(problem)
         numbers = min(SLAB_NUMBERS, n_rows * width) + pool_size(n_rows, width) * width
         self._memory = problem.reading_bytes + 8 * _COPIES * numbers
         engine.budget.require(
@@ -85,7 +93,7 @@ class _Passes:
 
 
 def _take_step(
-    cores: int, run: _Run, source: Source, numbering: Numbering, step: Step, last: tuple[Any, Any]
+    cores: int, run: range, source: Source, numbering: Numbering, step: Step, last: tuple[Any, Any]
 ) -> tuple[Any, Any]:
     with native_threads(cores):
-        return step(run.points(source, numbering), last[0])
+        return step(_points(run, source, numbering), last[0])

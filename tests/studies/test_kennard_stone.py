@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 
 import dvalid as dv
+from dvalid.routes import kennard_stone
 from dvalid.splits.kennard_stone import picking, space
 from tests.splits.scans import cuts_of
 
@@ -92,6 +93,24 @@ def test_it_equals_brute_force_in_any_blocks_and_pools(kind, cuts, size, width, 
 def test_it_equals_brute_force_over_many_rounds(kind):
     X = features(kind, 3000, 6)
     assert dv.kennard_stone(X, 2500).tolist() == brute_force(X, 2500)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_equals_brute_force_on_wide_rows(kind, monkeypatch):
+    monkeypatch.setattr(picking, "pool_size", lambda *_: 40)
+    X = features(kind, 90, 60)
+    assert dv.kennard_stone(X).tolist() == brute_force(X)
+
+
+@settings(max_examples=20)
+@given(cuts=cuts_of(70), seed=st.integers(0, 99))
+def test_jobs_that_share_a_block_miss_no_row(cuts, seed):
+    X, y = features("ties", 70, 3, seed), np.random.default_rng(seed).choice([1, np.nan], 70)
+    kept = np.flatnonzero(y == 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kennard_stone, "_PART_NUMBERS", 1)
+        picked = dv.kennard_stone(in_blocks(dv.Dataset(X, y), cuts))
+    assert picked.tolist() == kept[brute_force(X[kept])].tolist()
 
 
 def test_a_store_on_a_cluster_gives_the_same_picks(cluster, tmp_path):

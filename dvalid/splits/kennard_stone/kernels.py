@@ -121,9 +121,10 @@ def pick_within(
 def _combine(columns: Array, amounts: Array, out: Array) -> None:
     out[:] = 0.0
     for j in range(len(amounts)):
-        column, amount = columns[j], amounts[j]
-        for i in range(len(out)):
-            out[i] += column[i] * amount
+        if amounts[j]:  # A wide pool's amounts are all zero but one.
+            column, amount = columns[j], amounts[j]
+            for i in range(len(out)):
+                out[i] += column[i] * amount
 
 
 @inlined

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.block import take
+from dvalid.block import join, take
 from dvalid.splits.kennard_stone import kernels
 from dvalid.splits.kennard_stone.space import Points, Space
 
@@ -30,21 +30,26 @@ class Pool(NamedTuple):
         """Return some of them."""
         return type(self)(*(take(column, positions) for column in self))
 
-    def farthest(self, size: int) -> Self:
-        """Return at most so many that are not yet taken. Ties go to the first."""
-        distances, surplus = self.distances, len(self.distances) - size
-        floor = max(np.partition(distances, surplus)[surplus], 0.0) if surplus > 0 else 0.0
-        kept = distances > floor
-        kept[np.flatnonzero(distances == floor)[: size - np.count_nonzero(kept)]] = True
-        return self.take(np.flatnonzero(kept))
-
 
 def merge(size: int, pools: Sequence[Pool | None]) -> Pool | None:
-    """Return the farthest of neighbouring pools."""
+    """Return the farthest rows of neighbouring pools. Only those are copied."""
     filled = [pool for pool in pools if pool is not None]
-    if len(filled) < 2:
-        return filled[0] if filled else None
-    return Pool(*map(np.concatenate, zip(*filled, strict=True))).farthest(size)
+    if not filled:
+        return None
+    kept, parts = _farthest(join([pool.distances for pool in filled]), size), []
+    for pool in filled:
+        own, kept = kept[: len(pool.rows)], kept[len(pool.rows) :]
+        parts.append(pool.take(np.flatnonzero(own)))
+    return Pool(*map(join, zip(*parts, strict=True)))
+
+
+def _farthest(distances: Floats, size: int) -> Array:
+    """Mark at most so many rows that are not yet taken. Ties go to the first."""
+    surplus = len(distances) - size
+    floor = max(np.partition(distances, surplus)[surplus], 0.0) if surplus > 0 else 0.0
+    kept: Array = distances > floor
+    kept[np.flatnonzero(distances == floor)[: size - np.count_nonzero(kept)]] = True
+    return kept
 
 
 def outermost(space: Space, points: Iterable[Points]) -> Pool | None:
@@ -52,7 +57,7 @@ def outermost(space: Space, points: Iterable[Points]) -> Pool | None:
     found = None
     for own in points:
         kernels.measure(own.X, space.mean, space.factors, distances := np.empty(len(own.X)))
-        found = merge(1, [found, Pool(*own, distances).farthest(1)])
+        found = merge(1, [found, Pool(*own, distances)])
     return found
 
 
@@ -69,13 +74,14 @@ class Round:
         self, points: Iterable[Points], before: Sequence[Floats] | None
     ) -> tuple[list[Floats], Pool | None]:
         """Return the distances of each slab of points, and the pool of them all."""
-        after, pool, terms = [], None, self._terms(self.picks.X)
+        after, pool = [], None
+        terms = _terms(*self._table(self.picks.X, np.arange(len(self.picks.X))))
         for own, known in zip(points, before or repeat(None), strict=False):
             distances = np.full(len(own.X), np.inf) if known is None else known.copy()
             distances[np.isin(own.units, self.picks.units)] = _TAKEN
             self._lower(own.X, distances, terms)
             after.append(distances)
-            pool = merge(self.size, [pool, Pool(*own, distances).farthest(self.size)])
+            pool = merge(self.size, [pool, Pool(*own, distances)])
         return after, pool
 
     def pick(self, most: int, pool: Pool) -> Pool:
@@ -87,8 +93,7 @@ class Round:
         if len(distances) == self.size:  # A pool with room to spare has all the rows.
             floor = distances.min()
             last = int(np.flatnonzero(distances == floor)[-1])
-        table, offsets = self._table(pool.X, np.arange(len(distances)))
-        bounding = table.T.copy(), offsets, self._terms(pool.X)
+        bounding = self._bounding(pool.X)
         out = np.empty(min(most, len(distances)), np.int64)
         n_picks = kernels.pick_within(tuple(pool), self.space.factors, bounding, floor, last, out)
         return pool.take(out[:n_picks])
@@ -105,12 +110,16 @@ class Round:
         """What rounding can do to |a|² + |b|² - 2ab, as a share of |a|² + |b|², and to spare."""
         return 3 * (len(self.space.mean) + 8) * float(np.finfo(dtype).eps)
 
-    def _terms(self, X: Floats) -> Array:
-        """Return, for each pick b, what a row (a, 1) is multiplied by to give |b|² - 2ab."""
-        terms, lengths = self.space.centred(X, np.arange(len(X)), self._dtype)
-        terms *= -2
-        terms[:, -1] = lengths * (1 - self._error(self._dtype))
-        return terms
+    def _bounding(self, X: Floats) -> tuple[Array, Floats, Array]:
+        """Return the columns, offsets and terms that `pick_within` takes."""
+        table, offsets = self._table(X, np.arange(len(X)))
+        if len(X) > 2 * X.shape[1]:
+            return table.T.copy(), offsets, _terms(table, offsets)
+        # Wide rows: one product of all pairs beats one for each pick, whose terms select its row.
+        pairs = table[:, :-1] @ table[:, :-1].T
+        pairs *= -2
+        pairs += offsets.astype(self._dtype)[:, None]
+        return pairs, offsets, np.eye(len(X), dtype=self._dtype)
 
     def _table(self, X: Floats, positions: Ints) -> tuple[Array, Floats]:
         """Return each row as (a, 1), and a little less than |a|²."""
@@ -127,3 +136,10 @@ class Round:
             for own in (slice(start, start + step) for start in range(0, len(live), step)):
                 bounds = table[own] @ terms[some].T
                 kernels.lower(X, live[own], distances, picks, factors, bounds, offsets[own])
+
+
+def _terms(table: Array, offsets: Floats) -> Array:
+    """Return, for each pick b, what a row (a, 1) is multiplied by to give |b|² - 2ab."""
+    terms: Array = table * -2
+    terms[:, -1] = offsets
+    return terms

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +27,10 @@ class Points(NamedTuple):
     units: Ints  # Once a row is picked, no other row of its unit is.
 
 
-def slabs(block: Block, units: Ints, part: int = 0, n_parts: int = 1) -> Iterator[Points]:
-    """Yield one of a block's equal parts, in pieces that are small even once they are dense."""
+def slabs(block: Block, units: Ints, share: tuple[float, float] = (0, 1)) -> Iterator[Points]:
+    """Yield the rows between two shares of a block, in pieces that are small even when dense."""
     X = _numbers(block.X)
-    first, last = (len(block) * i // n_parts for i in (part, part + 1))
+    first, last = (int(len(block) * end) for end in share)
     step = max(1, SLAB_NUMBERS // X.shape[1])
     for start in range(first, last, step):
         own = slice(start, min(start + step, last))
@@ -70,7 +69,7 @@ def column_sums(origin: Floats | None, points: Iterable[Points]) -> Array:
 
 def means(sums: Array, n_rows: int) -> Floats:
     """Return the nearest floats to the means, given what `column_sums` does."""
-    return np.array([float(Fraction(total, n_rows << 1074)) for total in sums])
+    return np.array([total / (n_rows << 1074) for total in sums])  # Integers are rounded once.
 
 
 def _checked(points: Points) -> Floats:
