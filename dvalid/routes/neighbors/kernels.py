@@ -12,7 +12,7 @@ from numba import float32, float64, int64, types
 from numba.extending import intrinsic
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.native.compiling import inlined, kernel, writes
+from dvalid.native.compiling import ZERO, inlined, kernel, writes
 from dvalid.native.machine import Pointer, advance, lowest_bit, pointers
 from dvalid.routes.neighbors.leaves import Leaves
 
@@ -32,7 +32,7 @@ _LEAVES = types.NamedTuple(
     [
         *(writes(float64, 2), writes(int64), writes(int64)),
         *(writes(float64, 2), writes(float64, 2), writes(int64)),
-        *(writes(float64, 2), writes(float64), writes(float32, 3)),
+        *(writes(float64, 2), writes(float64), writes(float32, 2), int64),
     ],
     Leaves,
 )
@@ -75,11 +75,23 @@ def _replace_worst(squares: Pointer, numbers: Pointer, k: int, square: float, nu
 
 
 @inlined
-def _square(first: Pointer, second: Pointer, n_features: int) -> float:
-    total = 0.0
-    for j in range(n_features):
-        total += (first[j] - second[j]) * (first[j] - second[j])
-    return total
+def _measure(q: Any, r: Any, pairs: Pointer, n_pairs: int, d: int, k: int) -> None:
+    """Offer some points to their queries. `pairs` holds four queries, then their four points.
+
+    A sum in feature order waits for each addition, so four take little longer than one. Places
+    past `n_pairs` hold earlier pairs, whose sums are dropped.
+    """
+    a = b = c = e = 0.0
+    for j in range(d):
+        a += (q.points[pairs[0] * d + j] - r.points[pairs[4] * d + j]) ** 2
+        b += (q.points[pairs[1] * d + j] - r.points[pairs[5] * d + j]) ** 2
+        c += (q.points[pairs[2] * d + j] - r.points[pairs[6] * d + j]) ** 2
+        e += (q.points[pairs[3] * d + j] - r.points[pairs[7] * d + j]) ** 2
+    for i in range(n_pairs):
+        squares, numbers = advance(q.squares, pairs[i] * k), advance(q.numbers, pairs[i] * k)
+        square, number = (a, b, c, e)[i], r.numbers[pairs[4 + i]]
+        if _precedes(square, number, squares[0], numbers[0]):
+            _replace_worst(squares, numbers, k, square, number)
 
 
 @inlined
@@ -142,20 +154,22 @@ def _meet(
     centred: Array,
     products: Array,
     slack: Floats,
+    pairs: Ints,
 ) -> None:
     """Offer the points of one leaf to some queries."""
-    q, r, (rows, tile) = pointers(queries), pointers(leaves), pointers((centred, products))
-    d, k, size = queries.points.shape[1], queries.squares.shape[1], products.shape[1]
-    scale, start = r.scales[leaf], leaf * size
-    n_points = min(size, len(leaves.points) - start)
+    q, r = pointers(queries), pointers(leaves)
+    rows, tile, waiting = pointers((centred, products, pairs))
+    d, k = queries.points.shape[1], queries.squares.shape[1]
+    scale, start, n_waiting = r.scales[leaf], leaf * r.size, ZERO
+    n_points = min(r.size, len(leaves.points) - start)
     for i in range(len(active)):
         point, out = advance(q.points, active[i] * d), advance(rows, i * (d + 1))
         slack[i] = _allowance(_centre(point, advance(r.centres, leaf * d), scale, d, out), d)
-    np.dot(centred[: len(active)], leaves.packed[leaf], products[: len(active)])
+    used = products[: len(active) * n_points].reshape(len(active), n_points)
+    np.dot(centred[: len(active)], leaves.packed[start : start + n_points].T, used)
     for i in range(len(active)):
-        query, own = active[i], advance(tile, i * size)
-        squares, numbers = advance(q.squares, query * k), advance(q.numbers, query * k)
-        limit = np.float32(squares[0] * scale * scale + slack[i])
+        query, own = active[i], advance(tile, i * n_points)
+        limit = np.float32(q.squares[query * k] * scale * scale + slack[i])
         for word in range(0, n_points, _WORD):
             bits = _not_above(advance(own, word), limit)
             while bits:
@@ -163,28 +177,33 @@ def _meet(
                 bits &= bits - 1
                 if own[j] > limit or j >= n_points or r.tags[start + j] == q.tags[query]:
                     continue
-                point = advance(r.points, (start + j) * d)
-                square = _square(advance(q.points, query * d), point, d)
-                if _precedes(square, r.numbers[start + j], squares[0], numbers[0]):
-                    _replace_worst(squares, numbers, k, square, r.numbers[start + j])
-                    limit = np.float32(squares[0] * scale * scale + slack[i])
+                waiting[n_waiting], waiting[4 + n_waiting] = query, start + j
+                n_waiting += 1
+                if n_waiting == 4:
+                    _measure(q, r, waiting, n_waiting, d, k)
+                    n_waiting = ZERO
+                    limit = np.float32(q.squares[query * k] * scale * scale + slack[i])
+    if n_waiting:
+        _measure(q, r, waiting, n_waiting, d, k)
 
 
 @kernel(_QUERIES, _LEAVES)
 def offer(queries: Queries, leaves: Leaves) -> None:
     """Let each query keep whichever of the leaves' points are among its nearest so far."""
-    d, size, width = queries.points.shape[1], leaves.packed.shape[2], len(leaves.first) // 2
+    d, size, width = queries.points.shape[1], leaves.size, len(leaves.first) // 2
     batch = min(size, 256, len(queries.points))
     columns, middle, gaps = np.empty((d, batch)), np.empty(d), np.empty(batch)
-    centred, products = np.ones((batch, d + 1), np.float32), np.empty((batch, size), np.float32)
+    centred, pairs = np.ones((batch, d + 1), np.float32), np.zeros(8, np.int64)
+    products = np.empty(batch * size + _WORD, np.float32)  # Whole words are read.
     active, stack = np.empty(batch, np.int64), np.empty(64, np.int64)
     for start in range(0, len(queries.points), batch):
         n = min(batch, len(queries.points) - start)
-        middle[:] = 0.0
-        for i in range(n):
-            for j in range(d):
+        for j in range(d):
+            total = 0.0
+            for i in range(n):
                 columns[j, i] = queries.points[start + i, j]
-                middle[j] += columns[j, i] / n
+                total += columns[j, i]
+            middle[j] = total / n
         stack[0], depth = 1, 1
         while depth:
             depth -= 1
@@ -195,7 +214,8 @@ def offer(queries: Queries, leaves: Leaves) -> None:
                 worst = queries.squares[query, 0], queries.numbers[query, 0]
                 n_active += _precedes(gaps[i], leaves.first[node], *worst)
             if n_active and node >= width:
-                _meet(queries, active[:n_active], leaves, node - width, centred, products, gaps)
+                leaf = node - width
+                _meet(queries, active[:n_active], leaves, leaf, centred, products, gaps, pairs)
             elif n_active:
                 nearer = _nearer_child(leaves, node, middle)
                 stack[depth], stack[depth + 1] = nearer ^ 1, nearer

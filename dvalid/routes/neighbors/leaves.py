@@ -22,7 +22,8 @@ class Leaves(NamedTuple):
     first: Ints  # The lowest number under each node.
     centres: Floats  # (leaves, features)
     scales: Floats  # Brings a leaf's centred points within the unit ball.
-    packed: Array  # (leaves, features + 1, size): -2 times those points, and their squared norms.
+    packed: Array  # (points, features + 1): -2 times those points, and their squared norms.
+    size: int  # Of every leaf but the last.
 
 
 def leaf_size(n_features: int) -> int:
@@ -51,10 +52,11 @@ def leaves_of(points: Floats, tags: Ints, first_number: int) -> Leaves:
         np.full(2 * width, np.iinfo(np.int64).max),
         np.zeros((n_leaves, n_features)),
         np.empty(n_leaves),
-        np.zeros((n_leaves, n_features + 1, size), np.float32),
+        np.empty((len(points), n_features + 1), np.float32),
+        size,
     )
     _bound(leaves.points, leaves.numbers, size, leaves.low, leaves.high, leaves.first)
-    _pack(leaves.points, leaves.centres, leaves.scales, leaves.packed)
+    _pack(leaves.points, size, leaves.centres, leaves.scales, leaves.packed)
     return leaves
 
 
@@ -133,12 +135,11 @@ def _bound(
             high[parent, j] = max(high[parent, j], high[node, j])
 
 
-@kernel(reads(float64, 2), writes(float64, 2), writes(float64), writes(float32, 3))
-def _pack(points: Floats, centres: Floats, scales: Floats, packed: Array) -> None:
+@kernel(reads(float64, 2), int64, writes(float64, 2), writes(float64), writes(float32, 2))
+def _pack(points: Floats, size: int, centres: Floats, scales: Floats, packed: Array) -> None:
     """Measured from its own centre, a leaf loses no digits of float32 to an offset."""
-    n_features, size = points.shape[1], packed.shape[2]
-    norms = np.empty(size)
-    for leaf in range(len(packed)):
+    n_features, norms = points.shape[1], np.empty(size)
+    for leaf in range(len(centres)):
         own, centre = points[leaf * size : (leaf + 1) * size], centres[leaf]
         share, largest = 1 / len(own), 1e-200
         for i in range(len(own)):
@@ -150,8 +151,8 @@ def _pack(points: Floats, centres: Floats, scales: Floats, packed: Array) -> Non
                 norm += (own[i, j] - centre[j]) ** 2
             norms[i], largest = norm, max(largest, norm)
         scales[leaf] = scale = 1 / np.sqrt(largest)
-        for i in range(size):
-            packed[leaf, n_features, i] = norms[i] / largest if i < len(own) else np.inf
         for i in range(len(own)):
+            out = packed[leaf * size + i]
+            out[n_features] = norms[i] / largest
             for j in range(n_features):
-                packed[leaf, j, i] = -2 * scale * (own[i, j] - centre[j])
+                out[j] = -2 * scale * (own[i, j] - centre[j])

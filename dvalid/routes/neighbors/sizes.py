@@ -10,6 +10,7 @@ from dvalid.routes.problem import Problem
 _MOST_BYTES = 2**30  # More would save next to no time.
 _SCORING_BYTES = 2**23
 _FEWEST_ROWS = 256
+_FEWEST_QUERIES = 128  # With fewer, a job would mostly be arranging the searched rows.
 _WORTH_A_JOB = 2**24  # Multiplications.
 
 
@@ -59,7 +60,7 @@ class Sizes:
         needed = -(-n_queries // self.query_rows)
         worthwhile = n_searched * n_queries * (self.n_features + 16) // _WORTH_A_JOB
         even = -(-needed // self.threads) * self.threads
-        return max(needed, min(even, worthwhile, n_queries // _FEWEST_ROWS))
+        return max(needed, min(even, worthwhile, n_queries // _FEWEST_QUERIES))
 
     def memory(self, n_searched: int, n_queries: int) -> int:
         """Return the peak of a job."""

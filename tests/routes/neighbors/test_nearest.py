@@ -34,7 +34,7 @@ def squared_distances(X):
 @pytest.mark.parametrize("kind", KINDS)
 @given(
     n_rows=st.sampled_from([2, 30, 64, 65, 300, 600]),
-    n_features=st.sampled_from([1, 2, 3, 7, 12, 19]),
+    n_features=st.sampled_from([1, 2, 3, 7, 12, 19, 70]),
     k=st.sampled_from([1, 2, 7, 80]),
     n_slabs=st.integers(1, 4),
     n_groups=st.sampled_from([2, 5, 1000]),
