@@ -4,9 +4,10 @@ import math
 import warnings
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 
-from benchmarks.harness import against, apart, timed, verdict
+from benchmarks.harness import against, apart, figure, timed, verdict
 
 N_TREES = 64
 
@@ -38,6 +39,31 @@ def late_flights():
     return X, (delay > 15).astype(int)
 
 
+def words():
+    """Counts of 60 words in each text, some of them common and most of them rare."""
+    random, n_rows, n_words = np.random.default_rng(0), 10_000, 20_000
+    places = np.arange(60 * n_rows) // 60, (random.zipf(1.3, 60 * n_rows) - 1) % n_words
+    X = sparse.csr_matrix((np.ones(60 * n_rows), places), shape=(n_rows, n_words))
+    return X, (X @ random.normal(size=n_words)).argsort().argsort() * 5 // n_rows
+
+
+def scattered():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((5_000, 2_000), density=0.01, format="csr", rng=random)
+    return X, X @ random.normal(size=2_000)
+
+
+def one_hot():
+    random = np.random.default_rng(0)
+    X = np.eye(10)[random.integers(10, size=(50_000, 10))].reshape(-1, 100)
+    return X, X @ random.normal(size=100)
+
+
+MOSTLY_ZERO = {
+    "5 classes of word counts, 10,000 x 20,000": words,
+    "regression, 1% set, 5,000 x 2,000": scattered,
+    "regression, one-hot, 50,000 x 100": one_hot,
+}
 CASES = {
     "2 classes, 200,000 x 28": two_classes,
     "regression, 200,000 x 28": regression,
@@ -87,3 +113,7 @@ def run():
             f"dvalid {error:.5g}, scikit-learn {exact:.5g} (in {slow:.3g} s)",
             error <= (1.03 * exact if is_mse else exact + 0.005),
         )
+    for name, load in MOSTLY_ZERO.items():
+        (seconds, error), (slow, exact) = apart(ours, load), apart(theirs, load, False)
+        figures = f"dvalid {seconds:.3g} s, scikit-learn {slow:.3g} s: {slow / seconds:.2f}x"
+        yield figure(f"forest: {name}", f"{figures}; errors {error:.4g}, {exact:.4g}")

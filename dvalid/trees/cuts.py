@@ -16,7 +16,7 @@ _LARGEST = 1e300
 
 
 def cut(ordered: Floats, features: Ints, edges: Floats, centres: Floats) -> None:
-    """Write the edges and the centres of some features, given their sorted values."""
+    """Write the edges and centres of some features, given their sorted values. -1 is skipped."""
     gaps, following = np.empty((2, ordered.shape[1] + 1), np.int64)
     _cut(ordered, features, gaps, following, np.empty(len(gaps), bool), edges, centres)
 
@@ -61,8 +61,10 @@ def _cut(
     centres: Floats,
 ) -> None:
     """A gap is a place after which the values rise. A bin's centre is its median."""
-    for feature in features:
-        values, n, n_gaps = ordered[feature], ordered.shape[1], ZERO
+    for place, feature in enumerate(features):
+        if feature < 0:
+            continue
+        values, n, n_gaps = ordered[place], ordered.shape[1], ZERO
         while n and np.isnan(values[n - 1]):
             n -= 1
         for i in range(n - 1):

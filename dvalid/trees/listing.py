@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from numba import types
 
 from dvalid.arrays import Array, Ints
-from dvalid.native.compiling import inlined
+from dvalid.native.compiling import inlined, kernel, reads, writes
 from dvalid.native.lanes import load, store
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.bins import Bins
@@ -19,9 +19,9 @@ from dvalid.trees.histogram import Node, weigh, weighs_by_class
 from dvalid.trees.table import Table
 from dvalid.trees.workspace import FIRST_SUM, PAIR, ROW, Workspace
 
-_FEWEST_FEATURES = 64
-_MOST_LISTED = 1 / 16  # Of the values. The listing is then smaller than the table.
-_SLAB = 2**22  # Values at a time.
+_FEWEST_FEATURES = 16
+_MOST_LISTED = 1 / 5  # Of the values. The listing is then smaller than the table.
+_GLANCE = 2**18  # Values that show most tables to be dense.
 
 
 class Listing(NamedTuple):
@@ -52,16 +52,27 @@ def is_wide(bins: Bins) -> bool:
 
 def listed(table: Table, bins: Bins) -> Table | Listed:
     """Add a listing to a table, if it is mostly zero."""
-    n_rows, n_features = table.codes.shape
-    zeros, step, slabs = bins.zeros(), _SLAB // n_features + 1, []
-    for first in range(0, n_rows, step):
-        others = table.codes[first : first + step] != zeros
-        if np.count_nonzero(others) > _MOST_LISTED * others.size:
-            return table
-        slabs.append(sparse.csr_array(others))
-    columns = sparse.vstack(slabs).tocsc()
-    starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
+    codes, zeros = table.codes, bins.zeros()
+    some = codes[:: codes.size // _GLANCE + 1]
+    if np.count_nonzero(some != zeros) > _MOST_LISTED * some.size:
+        return table
+    starts = np.zeros(len(zeros) + 1, np.int64)
+    _enlist(codes, zeros, starts[1:], UNLISTED.rows)
+    if starts.cumsum(out=starts)[-1] > _MOST_LISTED * codes.size:
+        return table
+    _enlist(codes, zeros, starts.copy(), rows := np.empty(starts[-1], np.int32))
     return Listed(table, Listing(starts, rows))
+
+
+@kernel(reads(types.uint8, 2), reads(types.uint8), writes(types.int64), writes(types.int32))
+def _enlist(codes: Array, zeros: Array, ends: Ints, rows: Array) -> None:
+    """Extend each feature's list at its end. Without room for `rows`, only move the ends."""
+    for row in range(len(codes)):
+        for feature in range(len(zeros)):
+            if codes[row, feature] != zeros[feature]:
+                if len(rows):
+                    rows[ends[feature]] = row
+                ends[feature] += 1
 
 
 @inlined

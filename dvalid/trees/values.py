@@ -32,7 +32,7 @@ def dense_parts(X: Features) -> Iterator[tuple[Floats, Bools]]:
         if isinstance(X, pd.DataFrame):
             yield _table(X.iloc[rows])
         else:
-            yield _numbers(X[rows], "X"), np.zeros(X.shape[1], bool)
+            yield numbers(X[rows], "X"), np.zeros(X.shape[1], bool)
 
 
 def stored(X: Any) -> tuple[Ints, Ints, Floats]:
@@ -40,7 +40,7 @@ def stored(X: Any) -> tuple[Ints, Ints, Floats]:
     entries = X.tocsr(copy=True)
     entries.sum_duplicates()
     rows, features = np.array(entries.tocoo(copy=False).coords, np.int64)
-    return rows, features, _numbers(entries.data, "X")
+    return rows, features, numbers(entries.data, "X")
 
 
 def _table(table: pd.DataFrame) -> tuple[Floats, Bools]:
@@ -66,13 +66,14 @@ def _column(column: Any, name: str) -> tuple[Floats, bool]:
         [hasattr(v, "__float__") and not isinstance(v, str) for v in distinct], bool
     )
     values = np.full(len(distinct) + 1, np.nan)  # The code of a missing value is -1.
-    values[:-1][is_number] = _numbers(distinct[is_number], name)
+    values[:-1][is_number] = numbers(distinct[is_number], name)
     text = np.array([str(value) for value in distinct[~is_number]], object)
     values[:-1][~is_number] = pd.util.hash_array(text, categorize=False) >> np.uint64(11)
     return values[codes], is_category or not is_number.all()
 
 
-def _numbers(values: Any, name: str) -> Floats:
+def numbers(values: Any, name: str) -> Floats:
+    """Return an array, or a sparse matrix, as dense numbers."""
     values = values.toarray() if sparse.issparse(values) else values
     if values.dtype.kind == "c":
         raise InputError(f"{name} holds complex numbers. Pass their real and imaginary parts.")

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from dvalid.trees.bins import Bins, Survey
+from dvalid.trees.bins import Bins
+from dvalid.trees.survey import Survey
 
 
 @settings(max_examples=30)
@@ -32,3 +33,22 @@ def test_sparse_rows_get_the_bins_of_dense_ones(form):
     bins = Bins.of(Survey.of(np.arange(-15.0, 15).reshape(10, 3) / 3, 0, 1, 7))
     assert_array_equal(bins.encode(X), bins.encode(X.toarray()))
     assert X.nnz == len(values)  # Its repeated entries are summed in a copy.
+
+
+@given(
+    st.integers(0, 99),
+    st.sampled_from([3, 254, 255, 256, 3000]),
+    st.sampled_from([1, 0.5, 0]),
+    st.sampled_from(["f8", "f4", "i2", "?"]),
+)
+def test_a_survey_of_sparse_rows_gives_the_bins_of_dense_ones(seed, n_values, share, dtype):
+    random, densities = np.random.default_rng(seed), [0, 0.01, 0.3, 0.9, 1]
+    X = (random.integers(n_values, size=(3000, 5)) - 7) * (random.random((3000, 5)) < densities)
+    X = X.astype(dtype)
+    if X.dtype.kind == "f":
+        X[::7, 1], X[1, 2] = np.nan, np.inf
+    middle, rows = random.integers(3000), sparse.csr_array(X)
+    parts = [Survey.of(rows[:middle], 0, share, 7), Survey.of(rows[middle:], middle, share, 7)]
+    bins, dense = Bins.of(Survey.merge(parts)), Bins.of(Survey.of(X, 0, share, 7))
+    assert_array_equal(bins.edges, dense.edges)
+    assert_array_equal(bins.centres, dense.centres)

@@ -21,8 +21,9 @@ from dvalid.routes.bagging.footprint import Footprint
 from dvalid.routes.problem import Problem
 from dvalid.splits.units import Numbering
 from dvalid.target import Target
-from dvalid.trees.bins import Bins, Survey, sample_share
+from dvalid.trees.bins import Bins
 from dvalid.trees.listing import is_wide, listed
+from dvalid.trees.survey import Survey, sample_share
 from dvalid.trees.table import Rows, Table
 
 
