@@ -1,6 +1,9 @@
 """Start a worker process with loky, which needs no `__main__` guard."""
 
 import multiprocessing.context
+import os
+import threading
+import time
 from functools import cache
 from typing import Any
 
@@ -13,7 +16,20 @@ def new_process() -> Any:
     """Return an executor that has one process of its own."""
     loky = _loky()
     context = loky.backend.context.LokyContext()
-    return loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_MAY_GROW, context=context)
+    return loky.ProcessPoolExecutor(
+        1, timeout=_IDLE_SECONDS, env=_MAY_GROW, context=context, initializer=_end_with_parent
+    )
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed stops nobody, and a fit could hold its memory for hours more."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 @cache

@@ -8,11 +8,13 @@ import time
 import types
 import warnings
 
+import locket
 import pytest
 
 import dvalid as dv
 from dvalid.engine import lanes, start
 from dvalid.routes import models
+from tests.processes import running
 from tests.routes.refit.plain import NUMBERS, Probe, X
 
 SCRIPT = """
@@ -56,6 +58,31 @@ def test_a_child_process_that_ran_a_study_can_exit(tmp_path):
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert (done.stdout.split(), done.returncode) == (["started", "True"], 0)
+
+
+ENDLESS = """
+import os, time, locket
+import dvalid as dv
+from sklearn.dummy import DummyRegressor
+
+class Endless(DummyRegressor):
+    def fit(self, X, y):
+        with locket.lock_file("alive"):
+            print("fitting in", os.getpid(), flush=True)
+            time.sleep(1000)
+
+dv.cross_validate(Endless(), ([[0]] * 4, [0.0] * 4), cv=dv.Holdout())
+"""
+
+
+def test_a_fit_ends_when_its_program_is_killed(tmp_path):
+    with running([sys.executable, "-c", ENDLESS], tmp_path / "log", cwd=tmp_path) as program:
+        assert int(program.said(r"fitting in (\d+)\n")[1]) != program.process.pid
+        with pytest.raises(locket.LockError):
+            locket.lock_file(tmp_path / "alive", timeout=0).acquire()
+        program.process.kill()
+        with locket.lock_file(tmp_path / "alive", timeout=60):  # It is freed when the fit ends.
+            pass
 
 
 @pytest.fixture
