@@ -1,6 +1,6 @@
 """A block of rows: the unit that is read, split and scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
@@ -62,6 +62,19 @@ class Scan(Protocol):
 
     def __call__(self, summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
         """Summarise each block, and combine neighbouring summaries in order until one is left."""
+
+
+def joined(pieces: Iterable[Block], least: int) -> Iterator[Block]:
+    """Yield runs of neighbouring blocks as one, each but the last of `least` rows or more."""
+    held: list[Block] = []
+    n_rows = 0
+    for piece in pieces:
+        held.append(piece)
+        if (n_rows := n_rows + len(piece)) >= least:
+            yield Block.join(held)
+            held, n_rows = [], 0
+    if held:
+        yield Block.join(held)
 
 
 def take(values: Any, positions: Ints) -> Any:

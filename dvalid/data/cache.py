@@ -40,5 +40,13 @@ class Cache:
 
 def _size(values: Any) -> int:
     """Text can be far larger than was foreseen, and in an array Dask counts only its pointers."""
+    if isinstance(values, pd.DataFrame):  # Dask is slow to go through many columns.
+        sizes = np.array([_item_size(dtype) for dtype in values.dtypes])
+        return int(len(values) * sizes.sum() + sizeof(values.iloc[:, sizes == 0]))
     is_text = isinstance(values, np.ndarray) and values.dtype.kind in "OT"
     return int(sizeof(pd.Series(values.ravel(), dtype=object) if is_text else values))
+
+
+def _item_size(dtype: Any) -> int:
+    """Return 0 unless the type alone tells."""
+    return dtype.itemsize if isinstance(dtype, np.dtype) and dtype.kind not in "OT" else 0

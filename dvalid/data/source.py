@@ -59,6 +59,11 @@ class Source:
         return len(self.bounds) - 1
 
     @property
+    def block_rows(self) -> int:
+        """How many rows the largest block has."""
+        return int(np.diff(self.bounds).max())
+
+    @property
     def n_rows(self) -> int:
         """How many rows are selected."""
         if not self.selections:

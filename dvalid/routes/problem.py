@@ -92,7 +92,7 @@ class Problem:
     @property
     def block_rows(self) -> int:
         """How many rows the largest block has."""
-        return int(np.diff(self.source.bounds).max())
+        return self.source.block_rows
 
     @property
     def reading_bytes(self) -> int:

@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from sklearn.linear_model import Lasso
@@ -40,11 +41,20 @@ def test_it_holds_no_more_than_its_bytes_and_travels_empty():
     assert len(pickle.dumps(cache)) < 200
 
 
-@pytest.mark.parametrize("dtype", [object, np.dtypes.StringDType()])
-def test_text_counts_by_its_length(dtype):
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda texts: np.array(texts, object),
+        lambda texts: np.array(texts, np.dtypes.StringDType()),
+        lambda texts: pd.DataFrame({"number": 1.0, "text": texts}),
+        lambda texts: pd.DataFrame({"text": texts}, dtype=object),
+        lambda texts: pd.DataFrame(np.zeros((len(texts), 1250), np.float32)),
+    ],
+)
+def test_rows_count_by_what_they_hold(form):
     class Documents:
         def read(self, start, stop):
-            return np.array([f"{row}" + "x" * 5000 for row in range(start, stop)], dtype)
+            return form([f"{row}" + "x" * 5000 for row in range(start, stop)])
 
     cache, column = Cache(80_000), Documents()
     first, second = cache.read(column, 0, 10), cache.read(column, 10, 20)

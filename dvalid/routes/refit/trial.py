@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import clone
 
-from dvalid.block import FIELDS, Block
+from dvalid.block import FIELDS, Block, joined
 from dvalid.data.source import Source
 from dvalid.engine.base import stop_if_abandoned
 from dvalid.engine.sharing import native_threads
@@ -25,6 +25,7 @@ from dvalid.routes.refit.prefixes import Side, Transformed, bytes_of
 from dvalid.routes.search.tuning import with_choice
 
 _SCORED_TOGETHER = 2**16
+_WORTH_A_CALL = 2**12  # Rows. However few they are, scikit-learn checks each column of a table.
 
 
 @dataclass(frozen=True)
@@ -70,20 +71,24 @@ def try_folds(
 ) -> list[Outcome]:
     """Return each entrant's outcome on a run of folds."""
     read = source.labelled if len(numbers) == 1 else partial(iter, list(source.labelled()))
+    least = min(source.block_rows, _WORTH_A_CALL)
     outcomes: dict[int, list[Outcome]] = {entrant.number: [] for entrant in entrants}
     with native_threads(cores):
         for number in numbers:
-            for outcome in _try(entrants, _load(number, read, request, spare_bytes)):
+            for outcome in _try(entrants, _load(number, read, request, spare_bytes, least)):
                 outcomes[outcome.candidate].append(outcome)
     return [Outcome.join(own) for own in outcomes.values()]
 
 
-def _load(number: int, read: Callable[[], Iterator[Block]], request: Request, spare: int) -> _Stage:
+def _load(
+    number: int, read: Callable[[], Iterator[Block]], request: Request, spare: int, least: int
+) -> _Stage:
     fold = request.split.folds[number]
     n_train, n_test = fold.sizes
     # Test rows are kept from the same read, unless they would outweigh the training rows.
     held: list[Block] | None = [] if n_test <= n_train else None
     train = training_rows(fold, read(), held)
+    held = held and list(joined(held, least))
     sides: list[Side] = [lambda: held or (block.take(fold.divide(block)[1]) for block in read())]
     sides += [partial(_in_parts, train)] if request.train_score else []
     return _Stage(request, number, train, sides, spare)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from dvalid.arrays import Array, Ints
-from dvalid.block import Block, positions_by
+from dvalid.block import Block, joined, positions_by
 from dvalid.disk import Box
 from dvalid.randomness import permute, random_key
 
@@ -138,24 +138,12 @@ class Sorter:
         return (rows.take(order[start:stop]) for start, stop in pairwise(starts - starts[0]))
 
     def _deal(self, pieces: Iterable[Block], stops: Ints, piles: Sequence[Box]) -> None:
-        for rows in _joined(pieces, self.pile_batches * self.mixture.batch_size // 4):
+        # Or each level of the sort would cut the pieces smaller.
+        for rows in joined(pieces, self.pile_batches * self.mixture.batch_size // 4):
             numbers = np.searchsorted(stops, rows.rows, side="right")
             for pile, own in zip(piles, positions_by(numbers, len(piles)), strict=True):
                 if len(own):
                     pile.add(rows.take(own))
-
-
-def _joined(pieces: Iterable[Block], least: int) -> Iterator[Block]:
-    """Join small pieces, or each level of the sort would cut them smaller."""
-    held: list[Block] = []
-    n_rows = 0
-    for piece in pieces:
-        held.append(piece)
-        if (n_rows := n_rows + len(piece)) >= least:
-            yield Block.join(held)
-            held, n_rows = [], 0
-    if held:
-        yield Block.join(held)
 
 
 def _drained(pile: Box) -> Iterator[Block]:

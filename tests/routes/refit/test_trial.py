@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import dvalid as dv
 from tests.routes.refit.plain import CLASSES, NUMBERS, Probe, Vandal, X, loop
+from tests.routes.stream.stream_cases import in_blocks
 
 
 def test_a_class_missing_from_a_fold_shifts_no_column():
@@ -20,6 +21,21 @@ def test_a_class_missing_from_a_fold_shifts_no_column():
     expected = np.insert(loop(model, X, CLASSES, [(train, test)], "predict_proba"), 1, 0, axis=1)
     assert_allclose(result.probability[0, test], expected)
     assert result.score.sel(metric="error") == 1
+
+
+class CountsRows(Ridge):
+    def predict(self, X):
+        return np.full(len(X), len(X))
+
+
+def test_test_rows_of_small_blocks_are_predicted_together():
+    table, cv = pd.DataFrame(X), dv.KFold(5)
+    data = in_blocks(dv.Dataset(table, NUMBERS), 15)
+    assert (dv.cross_validate(CountsRows(), data, cv=cv, predictions=True).prediction == 12).all()
+    data = in_blocks(dv.Dataset(table, NUMBERS), 4)
+    assert dv.cross_validate(CountsRows(), data, cv=cv, predictions=True).prediction.max() < 8
+    result = dv.cross_validate(Ridge(), data, cv=cv, predictions=True, shortcuts=False)
+    assert_allclose(result.prediction[0], loop(Ridge(), X, NUMBERS, cv.split(X, NUMBERS)))
 
 
 def fail_without_row_0(rows, y):
