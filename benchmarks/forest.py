@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 
-from benchmarks.harness import against, apart, figure, timed, verdict
+from benchmarks.harness import against, apart, beside, figure, timed, verdict
 
 N_TREES = 64
 
@@ -115,5 +115,5 @@ def run():
         )
     for name, load in MOSTLY_ZERO.items():
         (seconds, error), (slow, exact) = apart(ours, load), apart(theirs, load, False)
-        figures = f"dvalid {seconds:.3g} s, scikit-learn {slow:.3g} s: {slow / seconds:.2f}x"
-        yield figure(f"forest: {name}", f"{figures}; errors {error:.4g}, {exact:.4g}")
+        yield beside(f"forest: {name}", seconds, "scikit-learn", slow)
+        yield figure("  its out-of-bag error", f"dvalid {error:.5g}, scikit-learn {exact:.5g}")

@@ -44,5 +44,14 @@ def figure(work, figures):
 
 def against(work, ours, peer, theirs, floor):
     """Report how many times faster than a peer dvalid is."""
-    figures = f"dvalid {ours:.3g} s, {peer} {theirs:.3g} s: {theirs / ours:.2f}x (floor {floor}x)"
+    figures = f"{_ratio(ours, peer, theirs)} (floor {floor}x)"
     return verdict(work, figures, theirs / ours >= floor)
+
+
+def beside(work, ours, peer, theirs):
+    """The same, where there is no floor."""
+    return figure(work, _ratio(ours, peer, theirs))
+
+
+def _ratio(ours, peer, theirs):
+    return f"dvalid {ours:.3g} s, {peer} {theirs:.3g} s: {theirs / ours:.2f}x"

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 
-from benchmarks.harness import against, apart, timed
+from benchmarks.harness import against, apart, beside, timed
 
 ALPHAS = np.logspace(-3, 3, 20)
 N_FOLDS = 10
@@ -99,6 +99,23 @@ def leave_one_out(is_ours):
     return timed(lambda: model_selection.cross_val_predict(model, X, y, cv=cv, n_jobs=-1), 1)
 
 
+SQUARE = {  # With one candidate, sums of products save little.
+    "ridge, 1 x 5, 3,000 x 1,500": (Ridge(), (3000, 1500)),
+    "least squares, 1 x 5, 2,000 x 800": (LinearRegression(), (2000, 800)),
+    "PLS of 2, 1 x 5, 4,000 x 2,000": (PLSRegression(2), (4000, 2000)),
+}
+
+
+def square(name, is_ours):
+    import dvalid as dv
+
+    model, shape = SQUARE[name]
+    X, y = regression(*shape)
+    if is_ours:
+        return timed(lambda: dv.cross_validate(model, (X, y), progress=False))[0]
+    return timed(lambda: model_selection.cross_validate(model, X, y, n_jobs=-1))[0]
+
+
 def run():
     for name, (*_, specialist, floor) in CASES.items():
         ours = {side: apart(sweep, name, side) for side in METRICS}
@@ -110,3 +127,5 @@ def run():
     (ours, predicted), (theirs, expected) = apart(leave_one_out, True), apart(leave_one_out, False)
     np.testing.assert_array_equal(predicted, expected)
     yield against("leave-one-out QDA, 3,000 x 16", ours, "cross_val_predict", theirs, 100)
+    for name in SQUARE:
+        yield beside(name, apart(square, name, True), "cross_validate", apart(square, name, False))

@@ -26,7 +26,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import dvalid as dv
 from benchmarks.clusters import two_workers
-from benchmarks.harness import apart, figure, timed
+from benchmarks.harness import apart, beside, timed
 from benchmarks.survey_inputs import INPUTS, folder, fresh
 
 TREE = DecisionTreeClassifier(max_depth=4, max_features="sqrt", random_state=0)
@@ -246,11 +246,6 @@ def measure(rows, side):
         return {row: seconds(partial(call, *row)) for row in rows}
 
 
-def beside(work, ours, theirs):
-    figures = f"dvalid {ours:.3g} s, the peer {theirs:.3g} s: {theirs / ours:.2f}x"
-    return figure(work, figures)
-
-
 def is_wanted(work):
     return re.search(os.environ.get("BENCH_ONLY", ""), work)
 
@@ -265,7 +260,7 @@ def calls():
     ours = apart(measure, [row for row in rows if "+" not in row[1]], "here")
     ours |= apart(measure, [row for row in rows if "+" in row[1]], "cluster")
     for row, theirs in apart(measure, rows, "peer").items():
-        yield beside(title(*row), ours[row], theirs)
+        yield beside(title(*row), ours[row], "the peer", theirs)
 
 
 def commands():
@@ -276,7 +271,7 @@ def commands():
     for command, script in COMMANDS.items():
         ours = timed(partial(start, [program, *command.split()]), 1)[0]
         theirs = timed(partial(start, [sys.executable, "-c", SCRIPT + script]), 1)[0]
-        yield beside(f"commands: {command.split()[0]}", ours, theirs)
+        yield beside(f"commands: {command.split()[0]}", ours, "the peer", theirs)
 
 
 def run():

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
 
 from dvalid.arrays import Array, Floats
