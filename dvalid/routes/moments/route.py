@@ -38,6 +38,8 @@ SMALL_FIT_BYTES = BLOCK_BYTES
 
 _SMALL_MOMENTS = 2**14  # Numbers. So few are quick to solve, however few the rows.
 _POOLED_FROM = 8  # Classes. Fewer are summed faster one by one.
+_CUBIC_FROM = 400  # Features. Below this, factoring their cross-products is never the main cost.
+_REPAID_FROM = 4  # Rows for each feature, over all candidates. Fewer also refit in less memory.
 _REMEDY = "Give the workers more memory, or use fewer features or classes."
 
 
@@ -52,6 +54,16 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     if size > max(_SMALL_MOMENTS, n_train * width_of(problem)):
         return f"the cross-products of {problem.n_features:,} features would outweigh the rows"
     return None
+
+
+def unrepaid(model: Any, n_candidates: int, problem: Problem, request: Request) -> str | None:
+    """Return why a model that the route could serve is refitted sooner, if it is."""
+    recipe, p = read(model), problem.n_features
+    if isinstance(recipe, str) or recipe.is_diagonal or p < _CUBIC_FROM or not is_by_folds(request):
+        return None
+    if n_candidates * request.split.largest[0] >= _REPAID_FROM * p:
+        return None
+    return f"so few candidates and rows are refitted sooner than {p:,} features are factored"
 
 
 def unsuited(recipe: Recipe, model: Any, problem: Problem, request: Request | None) -> str | None:

@@ -71,6 +71,15 @@ def test_declines_with_a_reason(model, shape, reason):
     assert reason in routes.why["refit"]
 
 
+def test_few_candidates_on_nearly_square_data_are_refitted_in_less_memory():
+    data = np.zeros((1990, 400)), np.arange(1990.0)
+    alone, swept = (dv.plan(Ridge(), data, grid={"alpha": a}).routes for a in ([1], [1, 2]))
+    assert "refitted sooner" in alone.why["refit"]
+    assert alone.memory["refit"] < swept.memory["moments"]
+    assert list(dv.plan(Ridge(), data, cv=dv.LeaveOneOut()).routes.index) == ["moments"]
+    assert list(dv.plan(GaussianNB(), (data[0], data[1] > 999)).routes.index) == ["moments"]
+
+
 def test_naive_bayes_is_served_however_wide():
     X = np.random.default_rng(0).normal(size=(20, 3000))
     assert compare(make_pipeline(StandardScaler(), GaussianNB()), (X, np.arange(20) % 2))
