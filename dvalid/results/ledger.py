@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dvalid.metrics.classes import Confusion
-from dvalid.results.held_out import HeldOut
+from dvalid.results.held_out import HeldOut, allocate
 from dvalid.results.intervals import Uncertainty
 from dvalid.results.outcome import Outcome, Request, TunedOutcome
 
@@ -29,7 +29,7 @@ class Ledger:
         scores, k = (request.n_sides, len(scoring.metrics)), scoring.target.n_classes
         self.fold_scores = np.full((n_candidates, len(self.folds), *scores), np.nan)
         self.repeat_scores = np.full((n_candidates, len(self._n_folds), *scores), np.nan)
-        self.confusion = np.zeros((n_candidates, k, k))
+        self.confusion = allocate((n_candidates, k, k), 0.0)
         self.fit_time = np.zeros((n_candidates, len(self.folds)))
         self.failure = np.full((n_candidates, len(self.folds)), "", object)
         self.routes = np.full(n_candidates, "", object)

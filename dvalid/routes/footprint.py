@@ -11,6 +11,8 @@ from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
 
 _POOLING_COPIES = 2  # The folds' predictions are joined, and then sorted.
+_MOST_TABLES = 10  # Where folds are many, a job adds up those of a run.
+_ADDED_TABLES = 4
 
 
 def peak(budget: Budget, memory: int, n_jobs: int) -> int:
@@ -32,6 +34,22 @@ def scored_bytes(problem: Problem, request: Request) -> int:
         * (16 + 16 * problem.n_targets + 8 * problem.target.n_classes)
     )
     return sum(map(state_bytes(problem, request).on, sides)) + kept
+
+
+def confusion_bytes(request: Request) -> int:
+    """Return what one fit's confusion tables take."""
+    return 8 * request.n_sides * request.scoring.target.n_classes**2
+
+
+def confusion_refusal(problem: Problem, request: Request) -> BudgetError | None:
+    """Return the error if the tables of one repeat's folds, and those being added, do not fit."""
+    budget, split = problem.engine.budget, request.split
+    n_tables = min(len(split.unlike) // split.n_repeats, _MOST_TABLES) + _ADDED_TABLES
+    return budget.refusal(
+        f"Tabulating each pair of {problem.target.n_classes:,} classes",
+        n_tables * confusion_bytes(request),
+        "Give the workers more memory, or merge the rare classes.",
+    )
 
 
 def gathered_bytes(problem: Problem, request: Request) -> int:

@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 
 from dvalid.data.columns import MemoryColumn
 from dvalid.results.outcome import Request
-from dvalid.routes.footprint import Pooling, scored_bytes, state_bytes
+from dvalid.routes.footprint import Pooling, confusion_bytes, scored_bytes, state_bytes
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.footprint import fit_bytes
 from dvalid.routes.refit.prefixes import costly_keys
@@ -42,13 +42,14 @@ class Schedule:
         """
         budget, split, threads = problem.engine.budget, request.split, problem.engine.threads
         per_row = state_bytes(problem, request).per_row + 24 * request.predictions
-        scored = problem.census.n_rows * per_row
+        scored = problem.census.n_rows * per_row + 2 * confusion_bytes(request)
         size = partial(fit_bytes, problem, *split.largest)
         in_memory = isinstance(problem.source.columns["X"], MemoryColumn)
         n_jobs = threads * (_JOBS_IN_MEMORY if in_memory else _JOBS_ON_A_STORE)
         # A job keeps each fit's predictions until it ends.
         pooling = Pooling.of(problem, request)
         per_fit = scored_bytes(problem, request) if pooling.n_rows or request.predictions else 0
+        per_fit += confusion_bytes(request)
 
         def most_fits(spare: int) -> int:
             return pooling.at_once(min(1 + max(spare, 0) // max(per_fit, 1), _MOST_FITS))

@@ -79,3 +79,24 @@ def test_the_plan_names_the_route_that_is_taken(model, rows, why, stored, tmp_pa
     data = data.to_zarr(tmp_path / "rows.zarr") if stored else data
     assert why in dv.plan(model, data).routes.why["refit"]
     assert dv.sweep(model, data).route.item() == "refit"
+
+
+@pytest.mark.parametrize(
+    "model", [DummyClassifier(), KNeighborsClassifier(), dv.ForestClassifier(2)], ids=str
+)
+def test_confusion_tables_that_cannot_fit_are_refused(model):
+    rows, labels = X[:10_000], np.arange(10_000)
+    assert not dv.plan(model, (rows, labels % 500), memory_limit="200MB").refusal
+    with pytest.raises(MemoryError, match=r"each pair of 2,000 classes.*merge the rare classes"):
+        dv.sweep(model, (rows, labels % 2000), memory_limit="200MB")
+
+
+def test_a_refit_task_plans_for_the_confusion_tables_of_all_its_candidates(monkeypatch):
+    monkeypatch.setattr("dvalid.routes.refit.schedule._JOBS_IN_MEMORY", 1)
+    monkeypatch.setattr("dvalid.engine.local._may_start_processes", bool)
+    monkeypatch.setattr("dvalid.results.held_out.IN_MEMORY_BYTES", 2**20)
+    data, room = (X[:1200], np.arange(1200) % 300), 20_000_000
+    options = {"grid": {"random_state": range(60)}, "cv": dv.Holdout(), "memory_limit": 4 * room}
+    result, peak = traced(lambda: dv.sweep(DummyClassifier(), data, **options), 2 * room)
+    assert peak < 2 * room < result.confusion.nbytes
+    assert (result.confusion.sum(["actual", "predicted"]) == result.n_test.item()).all()
