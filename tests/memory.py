@@ -12,7 +12,7 @@ def traced(call, expected=math.inf):
     Python now and then rebuilds its table of names, which takes megabytes.
     """
     first = _traced(call)
-    return first if first[1] < expected else _traced(call)
+    return first if first[1] < expected else min(first, _traced(call), key=lambda run: run[1])
 
 
 def _traced(call):

@@ -7,6 +7,8 @@ import time
 from functools import cache
 from typing import Any
 
+import psutil
+
 _IDLE_SECONDS = 300
 # By default loky takes 300 MB of rows or kernels for a leak: it warns, and restarts the process.
 _MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
@@ -17,15 +19,21 @@ def new_process() -> Any:
     loky = _loky()
     context = loky.backend.context.LokyContext()
     return loky.ProcessPoolExecutor(
-        1, timeout=_IDLE_SECONDS, env=_MAY_GROW, context=context, initializer=_end_with_parent
+        1,
+        timeout=_IDLE_SECONDS,
+        env=_MAY_GROW,
+        context=context,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
     )
 
 
-def _end_with_parent() -> None:
-    """A parent that is killed stops nobody, and a fit could hold its memory for hours more."""
+def _end_with(program: int) -> None:
+    """A program that is killed stops nobody, and a fit could hold its memory for hours more."""
 
     def watch(parent: int) -> None:
-        while os.getppid() == parent:
+        # The program may have ended before this process began, or have started it by a launcher.
+        while os.getppid() == parent and psutil.pid_exists(program):
             time.sleep(0.5)
         os._exit(1)
 

@@ -51,7 +51,8 @@ class Bins:
         codes, at = np.empty(X.shape, np.uint8), 0
         if sparse.issparse(X):
             codes[:] = self.zeros()
-            _encode_stored(*stored(X), self.edges, self.categorical, codes)
+            for entries in stored(X):
+                _encode_stored(*entries, self.edges, self.categorical, codes)
             return codes
         held_numbers = ~self.categorical & (self.centres[:, 0] < np.inf)  # Rather than nothing.
         for values, categorical in dense_parts(X):

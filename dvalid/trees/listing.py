@@ -60,7 +60,8 @@ def listed(table: Table, bins: Bins) -> Table | Listed:
     _enlist(codes, zeros, starts[1:], UNLISTED.rows)
     if starts.cumsum(out=starts)[-1] > _MOST_LISTED * codes.size:
         return table
-    _enlist(codes, zeros, starts.copy(), rows := np.empty(starts[-1], np.int32))
+    rows = np.empty(starts[-1], np.int32)
+    _enlist(codes, zeros, starts.copy(), rows)
     return Listed(table, Listing(starts, rows))
 
 
@@ -83,8 +84,11 @@ def note_places(w: Workspace, start: int, stop: int) -> None:
 
 
 @inlined
-def not_zero(w: Workspace, node: Node, feature: int) -> tuple[Node, float]:
-    """Copy out the node's rows that a feature lists, with the whole node's totals; weigh them."""
+def not_zero(w: Workspace, node: Node, feature: int) -> tuple[Node, bool]:
+    """Return the rows to sum for a feature, and whether they are only those that it lists.
+
+    Such rows are copied out, with the whole node's totals.
+    """
     first, stop, zero = w.starts[feature], w.starts[feature + 1], w.zeros[feature]
     at = w.spare  # Places are written whether or not they are kept, which spares a branch.
     if stop - first <= 2 * (node.stop - node.start):
@@ -101,7 +105,9 @@ def not_zero(w: Workspace, node: Node, feature: int) -> tuple[Node, float]:
         w.rows[k], own = w.rows[i], own + w.pairs[2 * i]
         store(w.pairs, 2 * k, load(w.pairs, 2 * i, 2))
     _, _, weight, draws, total, pivot, width, variety, _ = node
-    return Node(w.spare, at, weight, draws, total, pivot, width, variety, False), own
+    if 4 * own >= weight:  # `derive_zeros` needs over half for the zeros, however they round.
+        return node, False
+    return Node(w.spare, at, weight, draws, total, pivot, width, variety, False), True
 
 
 @inlined

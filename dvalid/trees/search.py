@@ -38,9 +38,7 @@ def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
         key = draw(w, first, drawn, key)
         while first < drawn:
             size, feature = min(per_sweep, drawn - first), w.features[first]
-            part, weight = not_zero(w, node, feature) if w.has_listing else (node, node.weight)
-            is_rare = 4 * weight < node.weight  # However it rounds, zeros then have over half.
-            part = part if is_rare else node
+            part, is_rare = not_zero(w, node, feature) if w.has_listing else (node, False)
             if part.start < part.stop:  # Else the feature is all zeros here.
                 fill(w, part, advance(w.features, first), size)
                 if is_rare:

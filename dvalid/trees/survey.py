@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numba import types
 from scipy import sparse
 
@@ -44,7 +44,9 @@ class Survey:
         draws = scramble(key, np.arange(first, first + X.shape[0])) >> np.uint64(11)
         is_drawn = draws < share * 2**53
         if sparse.issparse(X):
-            return cls(_distinct_in_sparse(X), (X.tocsr()[is_drawn].T.tocsr(),), categorical, ())
+            # A few rows that are all sampled take less room than lists of their values.
+            found = _distinct_in_sparse(X) if share < 1 or X.shape[0] >= N_BINS else None
+            return cls(found, (X.tocsr()[is_drawn].T.tocsr(),), categorical, ())
         distinct = np.full((len(categorical), N_BINS), np.nan) if share < 1 else None
         for values, flags in dense_parts(X):
             samples.append(values[is_drawn[: len(values)]].T)
@@ -72,23 +74,33 @@ class Survey:
             n_distinct = np.count_nonzero(~np.isnan(self.distinct), axis=1)
             is_few = n_distinct <= np.where(self.categorical, RARE, MISSING)
             yield np.flatnonzero(is_few), np.sort(self.distinct[is_few, : n_distinct.max()])
-        many, stop = np.flatnonzero(~is_few), 0
-        values = np.empty((len(many), sum(own.shape[1] for own in self.samples)))
-        for own in self.samples:
-            values[:, stop : (stop := stop + own.shape[1])] = numbers(own[many], "X")
+        many, cuts = np.flatnonzero(~is_few), np.cumsum([0, *(s.shape[1] for s in self.samples)])
+        values = np.empty((len(many), cuts[-1]))
+        for own, (start, stop) in zip(self.samples, pairwise(cuts), strict=True):
+            values[:, start:stop] = numbers(own[many], "X")
         values.sort()
         yield many, values
 
 
 def _distinct_in_sparse(X: Features) -> Floats:
-    (_, features, values), (n_rows, n_features) = stored(X), X.shape
-    with_zero = np.flatnonzero(np.bincount(features, minlength=n_features) < n_rows)
-    features, values = np.r_[with_zero, features], np.r_[np.zeros(len(with_zero)), values + 0.0]
-    found = pd.DataFrame({"feature": features, "value": values}).dropna().drop_duplicates()
-    found = found.assign(place=found.groupby("feature").cumcount())
-    found, distinct = found[found["place"] < N_BINS], np.full((n_features, N_BINS), np.nan)
-    distinct[found["feature"], found["place"]] = found["value"]
-    return distinct
+    found, n_stored = np.full((X.shape[1], N_BINS), np.nan), np.zeros(X.shape[1], np.int64)
+    for _, features, values in stored(X):
+        _append_new(features, values, found)
+        np.add.at(n_stored, features, 1)
+    with_zero = np.flatnonzero(n_stored < X.shape[0])
+    _append_new(with_zero, np.zeros(len(with_zero)), found)
+    return found
+
+
+@kernel(reads(types.int64), reads(types.float64), writes(types.float64, 2))
+def _append_new(features: Ints, values: Floats, found: Floats) -> None:
+    """Add each value to its feature's list, unless that has it or is full."""
+    for i, feature in enumerate(features):
+        if np.isnan(found[feature, -1]) and not np.isnan(values[i]):
+            place = 0
+            while found[feature, place] != values[i] and not np.isnan(found[feature, place]):
+                place += 1
+            found[feature, place] = values[i] + 0.0
 
 
 def _add_distinct(values: Floats, found: Floats | None) -> None:

@@ -5,6 +5,7 @@ categories.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,15 @@ def dense_parts(X: Features) -> Iterator[tuple[Floats, Bools]]:
             yield numbers(X[rows], "X"), np.zeros(X.shape[1], bool)
 
 
-def stored(X: Any) -> tuple[Ints, Ints, Floats]:
-    """Return the row, the feature and the value of each entry of a sparse matrix."""
-    entries = X.tocsr(copy=True)
-    entries.sum_duplicates()
-    rows, features = np.array(entries.tocoo(copy=False).coords, np.int64)
-    return rows, features, numbers(entries.data, "X")
+def stored(X: Any) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Yield the rows, features and values of a sparse matrix's entries, a run of rows at a time."""
+    X = X.tocsr()
+    starts = np.unique(np.searchsorted(X.indptr, np.arange(0, X.nnz, _PART // 8), "right") - 1)
+    for start, stop in pairwise([*starts, X.shape[0]]):
+        entries = X[start:stop].copy()
+        entries.sum_duplicates()
+        rows, features = np.array(entries.tocoo(copy=False).coords, np.int64)
+        yield start + rows, features, numbers(entries.data, "X")
 
 
 def _table(table: pd.DataFrame) -> tuple[Floats, Bools]:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from dvalid.trees.bins import Bins
 from dvalid.trees.survey import Survey
+from tests.memory import traced
 
 
 @settings(max_examples=30)
@@ -47,8 +48,18 @@ def test_a_survey_of_sparse_rows_gives_the_bins_of_dense_ones(seed, n_values, sh
     X = X.astype(dtype)
     if X.dtype.kind == "f":
         X[::7, 1], X[1, 2] = np.nan, np.inf
-    middle, rows = random.integers(3000), sparse.csr_array(X)
+    middle, rows = random.choice([0, 9, 1700]), sparse.csr_array(X)
     parts = [Survey.of(rows[:middle], 0, share, 7), Survey.of(rows[middle:], middle, share, 7)]
     bins, dense = Bins.of(Survey.merge(parts)), Bins.of(Survey.of(X, 0, share, 7))
     assert_array_equal(bins.edges, dense.edges)
     assert_array_equal(bins.centres, dense.centres)
+
+
+def test_a_full_sparse_matrix_is_binned_in_less_memory_than_it_takes():
+    dense = np.random.default_rng(0).integers(9, size=(20_000, 150)) * 1.0
+    dense[:50] = dense[-50:] = 0
+    X = sparse.csr_array(dense)
+    bins = Bins.of(Survey.of(X[:999], 0, 1, 7))
+    codes, peak = traced(lambda: (Survey.of(X, 0, 0.01, 7), bins.encode(X))[1], X.data.nbytes)
+    assert peak < X.data.nbytes
+    assert_array_equal(codes, dense)

@@ -29,6 +29,7 @@ def mostly_zero(seed, n_rows, n_classes=0, n_targets=1):
 def trees(forest, data, is_listed, **options):
     seen, note = [], listing.Listing.__new__
     with pytest.MonkeyPatch.context() as patch:
+        # A forest on disk has no listing, even where one is allowed.
         patch.setattr(listing, "_MOST_LISTED", 1 if is_listed or options else -1)
         patch.setattr(listing.Listing, "__new__", lambda *given: seen.append(1) or note(*given))
         fitted = dv.fit(forest, data, **options)
@@ -56,6 +57,14 @@ def test_neither_a_listing_nor_the_disk_changes_a_tree(seed, n_rows, target, min
     for ours, *expected in zip(trees(case, data, True), *others, strict=True):
         for other in expected:
             assert_array_equal(ours, other)
+
+
+def test_weighted_classes_round_alike_in_large_nodes():
+    random = np.random.default_rng(0)
+    X, y = (random.random((3000, 16)) < 0.15) * 1.0, random.integers(3, size=3000)
+    case = dv.ForestClassifier(2), dv.Dataset(X, y, weights=random.uniform(0.1, 2, 3000))
+    for ours, expected in zip(trees(*case, True), trees(*case, False), strict=True):
+        assert_array_equal(ours, expected)
 
 
 @pytest.mark.parametrize("n_targets", [1, 3])

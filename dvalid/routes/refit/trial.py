@@ -88,7 +88,8 @@ def _load(
     # Test rows are kept from the same read, unless they would outweigh the training rows.
     held: list[Block] | None = [] if n_test <= n_train else None
     train = training_rows(fold, read(), held)
-    held = held and list(joined(held, least))
+    if held is not None:
+        held = list(joined(held, least))
     sides: list[Side] = [lambda: held or (block.take(fold.divide(block)[1]) for block in read())]
     sides += [partial(_in_parts, train)] if request.train_score else []
     return _Stage(request, number, train, sides, spare)

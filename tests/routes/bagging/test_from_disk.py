@@ -134,7 +134,7 @@ def test_memory_is_flat_and_as_planned(n_features, tmp_path, monkeypatch, on_dis
     dv.oob_error(forest, store(4000), **TIGHT)  # Compiling is slow while it is traced.
     small, large = store(60_000), store(300_000)  # Each fills what a job is allowed.
     planned = dv.plan(forest, large, cv="oob", **options).memory - RESERVE
-    _, base = traced(lambda: dv.oob_error(forest, small, **options), planned)
+    _, base = traced(lambda: dv.oob_error(forest, small, **options), 0)
     bound = min(planned, 1.3 * base)  # Four bytes for each row would exceed it.
     assert traced(lambda: dv.oob_error(forest, large, **options), bound)[1] < bound
 
