@@ -65,10 +65,7 @@ def choose(models: Sequence[Any], problem: Problem, request: Request | None) -> 
     for number, model in enumerate(models):
         declined = [] if problem.shortcuts else ["shortcuts=False"]
         for leg in legs:
-            reason = leg.route.declines(model, problem, request)
-            if reason is None and request and hasattr(leg.route, "unrepaid"):
-                reason = leg.route.unrepaid(model, len(models), problem, request)
-            if reason is None:
+            if (reason := leg.route.declines(model, problem, request)) is None:
                 leg.models.add(number)
                 leg.reasons.update(dict.fromkeys([leg.route.HOW, *filter(None, declined)]))
                 break

@@ -41,13 +41,17 @@ def confusion_bytes(request: Request) -> int:
     return 8 * request.n_sides * request.scoring.target.n_classes**2
 
 
+def tabulated_bytes(request: Request) -> int:
+    """Return what one candidate's confusion tables take, until its folds are added up."""
+    n_folds = len(request.split.unlike) // request.split.n_repeats
+    return (min(n_folds, _MOST_TABLES) + _ADDED_TABLES) * confusion_bytes(request)
+
+
 def confusion_refusal(problem: Problem, request: Request) -> BudgetError | None:
-    """Return the error if the tables of one repeat's folds, and those being added, do not fit."""
-    budget, split = problem.engine.budget, request.split
-    n_tables = min(len(split.unlike) // split.n_repeats, _MOST_TABLES) + _ADDED_TABLES
-    return budget.refusal(
+    """Return the error if they do not fit."""
+    return problem.engine.budget.refusal(
         f"Tabulating each pair of {problem.target.n_classes:,} classes",
-        n_tables * confusion_bytes(request),
+        tabulated_bytes(request),
         "Give the workers more memory, or merge the rare classes.",
     )
 

@@ -33,11 +33,7 @@ class Cost:
 
 
 class Route(Protocol):
-    """A way to fit models on folds, which gives what the plain loop would.
-
-    If it has a large fixed cost, it may also have
-    `unrepaid(model, n_candidates, problem, request)`, which declines a model that it could serve.
-    """
+    """A way to fit models on folds, which gives what the plain loop would."""
 
     NAME: str
     HOW: str  # For a plan.

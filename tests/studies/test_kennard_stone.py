@@ -109,6 +109,7 @@ def test_jobs_that_share_a_block_miss_no_row(cuts, seed):
     kept = np.flatnonzero(y == 1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kennard_stone, "_PART_NUMBERS", 1)
+        patch.setattr("dvalid.engine.start.CPU_COUNT", 3)
         picked = dv.kennard_stone(in_blocks(dv.Dataset(X, y), cuts))
     assert picked.tolist() == kept[brute_force(X[kept])].tolist()
 

@@ -50,20 +50,10 @@ def declines(model: Any, problem: Problem, request: Request | None) -> str | Non
     if reason := unsuited(recipe, model, problem, request):
         return reason
     n_train = request.split.largest[0] if request else problem.census.n_rows
-    size = summary_size(problem, _form(problem, [recipe], request))
+    size = summary_size(problem, _form(problem, [recipe], None))
     if size > max(_SMALL_MOMENTS, n_train * width_of(problem)):
         return f"the cross-products of {problem.n_features:,} features would outweigh the rows"
     return None
-
-
-def unrepaid(model: Any, n_candidates: int, problem: Problem, request: Request) -> str | None:
-    """Return why a model that the route could serve is refitted sooner, if it is."""
-    recipe, p = read(model), problem.n_features
-    if isinstance(recipe, str) or recipe.is_diagonal or p < _CUBIC_FROM or not is_by_folds(request):
-        return None
-    if n_candidates * request.split.largest[0] >= _REPAID_FROM * p:
-        return None
-    return f"so few candidates and rows are refitted sooner than {p:,} features are factored"
 
 
 def unsuited(recipe: Recipe, model: Any, problem: Problem, request: Request | None) -> str | None:
@@ -125,7 +115,7 @@ def _solver(problem: Problem, recipes: Mapping[int, Recipe], request: Request | 
 def _scheduled(
     problem: Problem, models: Mapping[int, Any], request: Request
 ) -> list[tuple[Solver, Schedule]]:
-    # Those that pool go apart: a scatter for each class may be far more than they were served for.
+    # Those that pool go apart, or they too would keep a scatter for each class.
     kinds: dict[bool, dict[int, Recipe]] = {}
     for number, recipe in _recipes(models).items():
         kinds.setdefault(_form(problem, [recipe], request).pooled, {})[number] = recipe
@@ -150,12 +140,15 @@ def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
 
 
 def _work(problem: Problem) -> str:
-    return f"Fitting from the moments of {problem.n_features:,} features"
+    classes = f" and {problem.target.n_classes:,} classes" * bool(problem.target.n_classes)
+    return f"Fitting from the moments of {problem.n_features:,} features{classes}"
 
 
 def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:
     """Book the candidates whose fits rounding cannot sway, and return the others."""
     check_weights(problem, models)
+    if _are_refitted_sooner(problem, models, ledger.request):
+        return list(models)
     scheduled, booked = _scheduled(problem, models, ledger.request), set()
     n_reads = sum(schedule.n_reads for _, schedule in scheduled)
     problem.engine.progress.start(n_reads * problem.source.n_blocks, "block")
@@ -163,6 +156,17 @@ def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int
         for solver, schedule in scheduled:
             booked |= _book(solver, schedule, models, ledger)
     return [number for number in models if number not in booked]
+
+
+def _are_refitted_sooner(problem: Problem, models: Mapping[int, Any], request: Request) -> bool:
+    """`declines` cannot say so, or a checkpoint's keys would depend on the other candidates."""
+    p = problem.n_features
+    return (
+        p >= _CUBIC_FROM
+        and len(models) * request.split.largest[0] < _REPAID_FROM * p
+        and is_by_folds(request)
+        and not _form(problem, _recipes(models).values(), request).diagonal
+    )
 
 
 def _book(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from dvalid.results.outcome import Request
-from dvalid.routes.footprint import gathered_bytes, state_bytes
+from dvalid.routes.footprint import gathered_bytes, state_bytes, tabulated_bytes
 from dvalid.routes.moments.divisions import Division, waves
 from dvalid.routes.moments.gathering import BATCH_BYTES
 from dvalid.routes.moments.passes import Passes, jobs_at_once
@@ -94,6 +94,7 @@ def _footprint(problem: Problem, solver: Solver, request: Request | None) -> tup
     gathered = gathered_bytes(problem, request)
     ranked = sum(map(state_bytes(problem, request).ranking, request.scored(request.split.largest)))
     fixed += gathered * len(recipes) + _SCORING_COPIES * (gathered // n_repeats + 2 * ranked)
+    fixed += tabulated_bytes(request) * len(recipes)
     if sampling := request.scoring.sampling:  # Over all folds, at most one part for each unit.
         filled = min(1, problem.n_units / sampling.limit)
         fixed += int(2 * filled * request.scoring.fixed_bytes) * len(recipes)

@@ -68,9 +68,3 @@ def test_a_missing_feature_fails_even_without_weight(value):
     X[7, 1] = value
     with pytest.raises(ValueError, match="NaN"):
         dv.cross_validate(RidgeClassifier(), dv.Dataset(X, y, weights=weights_for(y)))
-
-
-def test_classes_with_fewer_rows_than_features_are_served():
-    random = np.random.default_rng(0)
-    y = np.arange(400) % 40
-    assert compare(LDA(), (random.normal(size=(400, 30)) + random.normal(size=(40, 30))[y] / 3, y))

@@ -71,13 +71,25 @@ def test_declines_with_a_reason(model, shape, reason):
     assert reason in routes.why["refit"]
 
 
-def test_few_candidates_on_nearly_square_data_are_refitted_in_less_memory():
-    data = np.zeros((1990, 400)), np.arange(1990.0)
-    alone, swept = (dv.plan(Ridge(), data, grid={"alpha": a}).routes for a in ([1], [1, 2]))
-    assert "refitted sooner" in alone.why["refit"]
-    assert alone.memory["refit"] < swept.memory["moments"]
-    assert list(dv.plan(Ridge(), data, cv=dv.LeaveOneOut()).routes.index) == ["moments"]
-    assert list(dv.plan(GaussianNB(), (data[0], data[1] > 999)).routes.index) == ["moments"]
+def test_few_candidates_on_nearly_square_data_are_refitted_in_less_memory(tmp_path):
+    X = np.random.default_rng(0).normal(size=(1000, 400))
+    data, options = (X, X[:, 0] ** 3), {"cv": 2, "checkpoint": tmp_path}
+    plans = (dv.plan(Ridge(), data, cv=2, shortcuts=own).memory for own in (False, True))
+    assert next(plans) < next(plans)
+    assert dv.cross_validate(GaussianNB(), (X, X[:, 0] > 0), cv=2).route.item() == "moments"
+    few, more = (dv.sweep(Ridge(), data, grid={"alpha": range(1, n)}, **options) for n in (3, 7))
+    assert more.route.values.tolist() == ["refit"] * 2 + ["moments"] * 4
+    assert (more.fit_time[:2].values == few.fit_time.values).all()  # They were not fitted again.
+
+
+def test_confusion_tables_keep_to_the_budget(monkeypatch):
+    monkeypatch.setattr("dvalid.results.held_out.IN_MEMORY_BYTES", 2**20)
+    data = np.random.default_rng(0).normal(size=(1500, 3)), np.arange(1500) % 300
+    options = {"grid": {"var_smoothing": np.logspace(-9, -1, 12)}, "memory_limit": "80MB"}
+    room = dv.plan(GaussianNB(), data, **options).room
+    result, used = traced(lambda: dv.sweep(GaussianNB(), data, **options), 1.5 * room)
+    assert (result.route == "moments").all()
+    assert used < 1.5 * room < 5 * result.confusion.nbytes
 
 
 def test_naive_bayes_is_served_however_wide():
