@@ -1,5 +1,5 @@
 # Each target sets up the virtual environment that it needs, under .venv/.
-# To use another interpreter: make test PYTHON=python3.13
+# To use another interpreter: make test PYTHON=python3.15
 PYTHON ?= python3
 TAG := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 VENV := .venv/$(TAG)
@@ -24,6 +24,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Needs Python 3.14, on which the peers install.
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 

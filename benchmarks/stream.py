@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import against, apart, figure, timed
 
-STRENGTH = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
 NEWTON = LogisticRegression(solver="newton-cholesky")
 SHAPES = [(200_000, 28, 2), (50_000, 28, 5), (15_000, 150, 2), (1_000, 10, 3)]
 STORE_SHAPE = (1_000_000, 32, 2)  # 256 MB, for workers that have 100 MB of room.
@@ -48,7 +47,7 @@ def beside_search(work, *case, floor):
 def in_memory():
     import dvalid as dv
 
-    grid = {STRENGTH: np.logspace(-3, 3, 10)}
+    grid = {"alpha": np.logspace(-3, 3, 10)}
     for shape in SHAPES:
         work = "logistic, 10 x 5, {:,} x {}, {} classes".format(*shape)
         yield beside_search(work, NEWTON, NEWTON, grid, shape, floor=0.95)
@@ -94,7 +93,7 @@ def with_ample_memory(path, model, grid):
 def on_a_store():
     import dvalid as dv
 
-    strengths = {STRENGTH: np.logspace(-3, 3, 4)}
+    strengths = {"alpha": np.logspace(-3, 3, 4)}
     sample = dv.Subsample(HistGradientBoostingClassifier(max_iter=20), 20_000)
     cases = {  # Ours, the peer's and the grid.
         "logistic, 4 x 5": (NEWTON, NEWTON, strengths),

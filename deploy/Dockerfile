@@ -1,6 +1,6 @@
 # One image for the scheduler, the workers and JupyterLab, so that their versions agree.
 # From the checkout's root: docker build -f deploy/Dockerfile -t dvalid .
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 # dvalid's extras (s3, gcs, azure), and the packages of your own models.
 ARG EXTRAS=s3

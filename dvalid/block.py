@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from scipy import sparse
 from dvalid.arrays import Array, Features, Floats, Ints
 from dvalid.errors import InputError
 
-T = TypeVar("T")
 FIELDS = ("X", "y", "groups", "weights")
 LABELS = FIELDS[1:]
 _OBJECT_KINDS = {"integer": int, "boolean": bool, "floating": float, "mixed-integer-float": float}
@@ -60,7 +59,7 @@ class Block:
 class Scan(Protocol):
     """One pass over the labelled rows of a dataset, without the features."""
 
-    def __call__(self, summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
+    def __call__[T](self, summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
         """Summarise each block, and combine neighbouring summaries in order until one is left."""
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from copy import copy
 from itertools import repeat
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from dvalid.arrays import Array, Ints
 from dvalid.block import positions_by
 from dvalid.errors import StoreError
 
-Columns: TypeAlias = Sequence[Any]
+type Columns = Sequence[Any]
 """Arrays with the same rows. None stands for one that is absent."""
 
 _thread = threading.local()
@@ -109,7 +109,7 @@ class Pile:
                 column.write(values, positions)
         self.n_rows += len(columns[0] if positions is None else positions)
 
-    def with_column(self, position: int, other: "Pile") -> "Pile":
+    def with_column(self, position: int, other: Pile) -> Pile:
         """Return a pile that shares its files, but for one column: the only one of another."""
         pile = copy(self)
         pile._columns = [*self._columns[:position], *other._columns, *self._columns[position + 1 :]]

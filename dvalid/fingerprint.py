@@ -95,6 +95,6 @@ def _array_pieces(array: Array) -> Iterator[bytes | memoryview]:
             yield infer_dtype(part).encode()  # pandas hashes the number 1 as it does the text "1".
             try:
                 part = pd.util.hash_array(part)
-            except (TypeError, ValueError):  # A cell holds a list, say.
+            except TypeError, ValueError:  # A cell holds a list, say.
                 part = pd.util.hash_array(np.array(list(map(fingerprint, part)), object))
         yield part.view("u1").data

@@ -59,7 +59,7 @@ class Census:
     weight: float
     heaviest: float
     mean: Floats  # The weighted mean of each target of a regressor; otherwise empty.
-    group_sizes: "pd.Series[int] | None"  # In order of first appearance.
+    group_sizes: pd.Series[int] | None  # In order of first appearance.
     # Where a row's copies form a group, they are not listed: this has the groups per block.
     distinct: tuple[int, ...] | None = None
 

@@ -14,7 +14,9 @@ def test_a_bag_has_its_size_however_it_is_read(data, n, replace):
     whole = bag.counts(0, n)
     assert whole.sum() == bag.n_draws
     assert replace or whole.max() == 1
-    assert np.array_equal(np.concatenate(list(map(bag.counts, cuts[:-1], cuts[1:]))), whole)
+    assert np.array_equal(
+        np.concatenate(list(map(bag.counts, cuts[:-1], cuts[1:], strict=True))), whole
+    )
 
 
 @pytest.mark.parametrize("n", [50, 20_000])

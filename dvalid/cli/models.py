@@ -91,7 +91,7 @@ def _item(text: str) -> Sequence[Any]:
     elif text and ".." not in text:
         try:
             return [_WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)]
-        except (ValueError, SyntaxError, TypeError):
+        except ValueError, SyntaxError, TypeError:
             return [text]
     raise InputError(
         f"The value {text!r} in --grid is not allowed. Pass a number, a word, or a rising range of "

@@ -30,7 +30,7 @@ def splitter_of(scheme: str, random_state: int, **dealing: Any) -> Any:
         return getattr(dv, _SCHEMES[name])(*sizes, **dealing)
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(
             f"{scheme!r} is not a way to split. Pass a number of folds, loo, holdout[:SHARE], "
             "bootstrap[:N], rolling[:N], inside or oob."

@@ -141,7 +141,7 @@ class Dataset:
         *,
         chunk_rows: int | None = None,
         storage_options: dict[str, Any] | None = None,
-    ) -> "Dataset":
+    ) -> Dataset:
         """Write to a new zarr store, a block at a time, and return the dataset that reads it.
 
         Parameters

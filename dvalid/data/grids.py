@@ -22,7 +22,7 @@ class Grid:
     """Where the rows came from."""
 
     sizes: Sizes
-    coordinates: dict[Any, xr.Variable]
+    coordinates: dict[Any, xr.Variable[Any, Any, Any]]
     full: tuple[int, ...]  # The features that vary along the most dimensions.
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import zarr
 from zarr.abc.store import Store
@@ -16,7 +16,7 @@ from dvalid.data.stores import RESTORE, as_store, explained, shown
 from dvalid.data.zarr_arrays import ZarrColumn, accepted_names, dimensions, read_mode
 from dvalid.errors import InputError, StoreError
 
-Opened: TypeAlias = tuple[dict[str, Column], Axes, Any]
+type Opened = tuple[dict[str, Column], Axes, Any]
 """The named columns, the axes of X, and the positive label if one is stored."""
 
 

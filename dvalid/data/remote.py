@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 from dask.task_spec import Task
@@ -17,8 +17,6 @@ from dask.task_spec import Task
 from dvalid.data.columns import Column
 from dvalid.data.stores import explained
 from dvalid.errors import DvalidError, InputError, StoreError
-
-T = TypeVar("T")
 
 
 def client_for(client: Any) -> Any:
@@ -41,7 +39,7 @@ def client_for(client: Any) -> Any:
     return None
 
 
-def on_a_worker(client: Any, function: Callable[[], T]) -> T:
+def on_a_worker[T](client: Any, function: Callable[[], T]) -> T:
     """Return a function's result. It travels as bytes, which the scheduler need not understand."""
     if not client.nthreads():
         logging.getLogger("dvalid").warning("Waiting for a worker, to look at the store.")
@@ -60,7 +58,7 @@ def on_a_worker(client: Any, function: Callable[[], T]) -> T:
     return outcome  # type: ignore[no-any-return]
 
 
-def _attempt(function: Callable[[], T]) -> T | DvalidError:
+def _attempt[T](function: Callable[[], T]) -> T | DvalidError:
     """A refusal is returned: were it raised, the worker would log the task with its arguments."""
     try:
         return function()
@@ -87,7 +85,7 @@ class RemoteColumn:
     def fingerprint(self) -> str:
         return self._ask(self.column.fingerprint)
 
-    def _ask(self, function: Callable[[], T]) -> T:
+    def _ask[T](self, function: Callable[[], T]) -> T:
         client = self.client if self.client.status == "running" else client_for(None)
         if client is None:
             raise StoreError(

@@ -190,7 +190,7 @@ def _as_weights(values: Any) -> Any:
     try:
         values = np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
         return np.ascontiguousarray(values, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"The weights are not numbers: {values[:3].tolist()}. Convert them."
         ) from None

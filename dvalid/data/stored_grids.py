@@ -46,7 +46,7 @@ def _opened(names: Any, column_named: Callable[[Any], ZarrColumn]) -> dict[str, 
 
 def _coordinates(
     feature: ZarrColumn, sizes: Sizes, member: Callable[[str], Any]
-) -> dict[Any, xr.Variable]:
+) -> dict[Any, xr.Variable[Any, Any, Any]]:
     coordinates = {}
     for name in (*sizes, *feature.array.attrs.get("coordinates", "").split()):
         own = () if (array := member(name)) is None else dimensions(array)

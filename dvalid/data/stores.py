@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import fsspec.asyn
 from zarr.abc.store import Store
@@ -15,7 +15,6 @@ from dvalid.data.secrets import bare, remember, scrubbed
 from dvalid.errors import DvalidError, InputError, StoreError
 from dvalid.fingerprint import fingerprint
 
-T = TypeVar("T")
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 _EXTRAS = {
     "s3": "s3",
@@ -107,7 +106,7 @@ def explained(problem: str, remedy: str) -> Iterator[None]:
     """Turn whatever a driver or a codec raises into a `StoreError`."""
     try:
         yield
-    except (DvalidError, MemoryError):
+    except DvalidError, MemoryError:
         raise
     except Exception as error:
         while isinstance(error, ExceptionGroup):
@@ -117,7 +116,7 @@ def explained(problem: str, remedy: str) -> Iterator[None]:
         raise StoreError(f"{problem} ({cause}). {remedy}") from None
 
 
-def wait(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+def wait[T](function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
     """Run one of a store's coroutines, even from a notebook whose own loop is running."""
     return fsspec.asyn.sync(fsspec.asyn.get_loop(), function, *arguments)  # type: ignore[no-any-return]
 

@@ -96,7 +96,7 @@ def _check_apart(X: xr.Dataset, y: xr.DataArray | xr.Dataset) -> None:
 def _coordinate(argument: str, name: str, X: Any) -> xr.DataArray:
     try:
         return X[name]  # type: ignore[no-any-return]
-    except (KeyError, AttributeError):
+    except KeyError, AttributeError:
         raise InputError(
             f"{argument}={name!r} is not a coordinate of X. Pass one of {list(X.coords)}, a part "
             "of a date such as 'time.year', or a DataArray."

@@ -7,7 +7,7 @@ from itertools import pairwise
 from operator import methodcaller
 from typing import Self
 
-from dvalid.block import FIELDS, LABELS, Block, T
+from dvalid.block import FIELDS, LABELS, Block
 from dvalid.data.columns import MemoryColumn
 from dvalid.data.graphs import GraphColumn, StagedColumn
 from dvalid.data.source import Source
@@ -34,7 +34,7 @@ class Attached:
 
     engine: Engine
     source: Source
-    root: "Attached | None" = None  # What it is a view of,
+    root: Attached | None = None  # What it is a view of,
     view: View = field(default_factory=View)  # and how it comes from that.
 
     @classmethod
@@ -73,7 +73,7 @@ class Attached:
         """Return a view of some rows."""
         return self.derive(methodcaller("select", selection))
 
-    def scan(
+    def scan[T](
         self,
         summarise: Callable[[Block], T],
         combine: Callable[[list[T]], T],
@@ -102,7 +102,7 @@ def _read(number: int, fields: Sequence[str], source: Source) -> Block:
     return source.read(number, fields).labelled()
 
 
-def _scan(
+def _scan[T](
     summarise: Callable[[Block], T],
     combine: Callable[[list[T]], T],
     labelled: bool,

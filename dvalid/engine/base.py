@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import sklearn
 from dask.delayed import Delayed
@@ -17,7 +17,7 @@ from dvalid.engine.progress import Progress
 from dvalid.engine.scratch import Scratch
 from dvalid.errors import CrashError
 
-Handle: TypeAlias = Any
+type Handle = Any
 """Stands for a value that the engine holds, on the workers if there are any."""
 
 inside_job = ContextVar("inside_job", default=False)
@@ -46,7 +46,7 @@ class Fits:
 
     candidates: Sequence[Any]  # Hashable, and unique within a run.
     folds: Sequence[int]
-    job: Callable[[Any, int], "Job"]  # Of one candidate on one fold.
+    job: Callable[[Any, int], Job]  # Of one candidate on one fold.
     failed: Callable[[Any, int, Exception], Any]  # What stands for that job's result.
 
 

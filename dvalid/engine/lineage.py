@@ -25,7 +25,7 @@ class Origin:
     make: Callable[..., Future[Any]]  # From the futures of its inputs.
     inputs: list[Any]  # Origins, and lists of them.
     is_placed: bool  # Whether it rests on some worker's files, and so cannot be made again.
-    held: Callable[[], "Held | None"] = lambda: None
+    held: Callable[[], Held | None] = lambda: None
     serial: int = field(default_factory=_serials.__next__)
 
 

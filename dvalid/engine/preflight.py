@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from operator import attrgetter
 from types import FunctionType, ModuleType
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import cloudpickle
@@ -23,7 +23,7 @@ from dvalid.engine.editions import edition, is_imported, own_modules
 from dvalid.errors import ClusterError, StoreError
 from dvalid.text import some_of
 
-Needs: TypeAlias = Mapping[str, bool]
+type Needs = Mapping[str, bool]
 """Each "module" or "module:name" to be imported, and whether its version must be the client's."""
 
 LIBRARIES: Needs = {"dvalid": True, "sklearn": True} | dict.fromkeys(

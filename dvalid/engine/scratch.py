@@ -21,7 +21,7 @@ CHECK_SECONDS = 10  # How often a worker asks whether a study's client is still 
 _IN_USE = ".dvalid-scratch-lock"
 
 _lock = threading.Lock()
-_lockers: dict[tuple[str, str], "Locker"] = {}
+_lockers: dict[tuple[str, str], Locker] = {}
 _cleared: set[str] = set()
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from dvalid.data.source import Source
 from dvalid.engine.attached import Attached
 from dvalid.engine.base import Job
 
-Steps: TypeAlias = list[tuple[str, Any]]
+type Steps = list[tuple[str, Any]]
 
 _MOST_INDICATORS = 32  # For one column. Its rarer categories share the last.
 _MOST_CODES = 255  # The most that histogram boosting takes.

@@ -69,7 +69,7 @@ class Jackknife:
         variance = np.maximum(squares[metric.loss] / weight - mean**2, 0) / (n - 1)
         if metric.root and mean:
             variance /= 4 * mean
-        return spread._replace(variance=variance, degrees_of_freedom=n - 1)
+        return spread._replace(variance=float(variance), degrees_of_freedom=float(n - 1))
 
     def _of_states(self, metrics: list[MergeableMetric]) -> dict[str, Spread]:
         weights = Deal.hashed(self.parts.keys, FEW_PARTS).add_up(self.parts.sums["weight"])
@@ -140,7 +140,7 @@ def _all_but_each(states: list[Any]) -> Iterator[Any]:
 
     before, after = list(accumulate(states, merge)), list(accumulate(states[::-1], merge))[::-1]
     yield after[1]
-    yield from map(merge, before[:-2], after[2:])
+    yield from map(merge, before[:-2], after[2:], strict=True)
     yield before[-2]
 
 

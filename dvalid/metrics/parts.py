@@ -7,7 +7,7 @@ are the same for every candidate, on every route, however the rows are divided a
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from dvalid.randomness import scramble
 
 FEW_PARTS = 32  # For metrics that have to be finished once for each part.
 MOST_PARTS = 1024
-Sums: TypeAlias = dict[str, Floats]
+type Sums = dict[str, Floats]
 
 
 def n_parts_within(most: int) -> int:

@@ -70,7 +70,7 @@ class _Margin(RowMean):
     def per_row(probability: Floats, truth: tuple[Ints, Ints]) -> Floats:
         others = probability.copy(order="F")
         others[truth] = 0
-        return probability[truth] - others.max(axis=1)  # type: ignore[no-any-return]
+        return probability[truth] - others.max(axis=1)
 
 
 _metric = partial(BuiltIn, needs=("predict_proba",), applies_to="classes", greater_is_better=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from importlib import import_module
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
@@ -28,7 +28,7 @@ BUILT_IN: dict[str, MergeableMetric] = {
 _CLASS_DEFAULTS = ("error", "accuracy", "kappa", "precision", "recall", "false_positive_rate")
 _REGRESSION_DEFAULTS = ("mse", "rmse", "mae", "r2")
 
-States: TypeAlias = tuple[Any, ...]
+type States = tuple[Any, ...]
 """One state for each of a scoring's kinds, and then any `Parts`; empty for no rows."""
 
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numba import njit, types
@@ -14,8 +14,6 @@ from numba.core import event
 
 from dvalid.fingerprint import fingerprint
 from dvalid.randomness import split_mix
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # For passing to a part of a kernel. Given a literal, Numba would compile the part once more.
 ZERO: Any = np.int64(0)
@@ -54,7 +52,7 @@ def _digest(folder: Path) -> str:
     return fingerprint(*map(Path.read_bytes, files))[:8]
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Compile a part of a kernel."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return njit(error_model="numpy", **options)(function)  # type: ignore[no-any-return]

@@ -65,7 +65,7 @@ def params_of(result: xr.Dataset) -> dict[str, Any]:
 def _parse(name: str, value: str) -> Any:
     try:
         return float(value) if value in ("inf", "-inf", "nan") else ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         raise InputError(
             f"The best {name!r} is {value}, an object of which a saved result keeps only the "
             "description. Build it yourself, or call best_params before saving."
@@ -84,6 +84,6 @@ def _plain(value: Any) -> Any:
 def _for_json(value: Any) -> Any:
     try:
         json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return repr(value)
     return value

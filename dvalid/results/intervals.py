@@ -137,7 +137,7 @@ class Uncertainty:
         low, high = (np.where(is_within, b.clip(traits.least, traits.most), b) for b in (low, high))
         return np.minimum(low, scores), np.maximum(high, scores)
 
-    def _wilson(self, scores: Floats, variance: Floats, traits: "_Traits") -> tuple[Floats, Floats]:
+    def _wilson(self, scores: Floats, variance: Floats, traits: _Traits) -> tuple[Floats, Floats]:
         """Wilson's interval on a bounded metric's range; NaN where the t interval stands alone."""
         assert self.scoring.sampling is not None
         span = traits.most - traits.least

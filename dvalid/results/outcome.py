@@ -88,7 +88,7 @@ class Outcome:
             candidate,
             range(fold, fold + 1),
             np.array([scores]),
-            tuple(map(scoring.for_pooling, states, range(len(states)))),
+            tuple(map(scoring.for_pooling, states, range(len(states)), strict=True)),
             (seconds,),
             ("",),
             error_bound=max(map(scoring.error_bound, states)),

@@ -61,7 +61,7 @@ def summary(result: xr.Dataset | xr.DataArray, *, metric: str | None = None) -> 
     return shown
 
 
-def candidate_index(result: xr.Dataset) -> "pd.Index[Any]":
+def candidate_index(result: xr.Dataset) -> pd.Index[Any]:
     """Return the candidates' numbers."""
     return pd.Index(np.atleast_1d(result.coords.get("candidate", 0)), name="candidate")
 

@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
 
 
 def even_runs(n_items: int, n_runs: int) -> list[range]:
@@ -17,6 +14,6 @@ def ranges(n_items: int, size: int) -> list[range]:
     return even_runs(n_items, -(-n_items // int(size))) if n_items else []
 
 
-def runs(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
+def runs[Item](items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     """Return the items themselves, in even runs of at most `size`."""
     return [items[run.start : run.stop] for run in ranges(len(items), size)]

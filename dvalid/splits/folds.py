@@ -30,7 +30,7 @@ class Fold(Protocol):
         """Return the positions of a block's training rows and of its test rows."""
 
 
-def has_copies(rows: "Fold | Selection") -> bool:
+def has_copies(rows: Fold | Selection) -> bool:
     """Return whether a fold or a selection says, by this attribute, that it is a bootstrap's."""
     return getattr(rows, "has_copies", False)
 
@@ -61,7 +61,7 @@ class Split:
         """Whether the folds are bootstrap samples, in which a row's copies form a group."""
         return has_copies(self.folds[0])
 
-    def side(self, fold: int, side: int) -> "OneSide":
+    def side(self, fold: int, side: int) -> OneSide:
         """Return the selection of a fold's training rows (0) or test rows (1)."""
         return OneSide(self.folds[fold], side, f"{self.fingerprint}/{fold}/{side}")
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from dvalid.arrays import Ints
-from dvalid.block import Block, Scan, T, as_labels, check_lengths, take
+from dvalid.block import Block, Scan, as_labels, check_lengths, take
 from dvalid.errors import InputError
 from dvalid.splits.folds import Split, divide_each
 from dvalid.splits.units import Numbering
@@ -65,7 +65,7 @@ class Splitter(ABC):
         rows = np.arange(check_lengths(lengths))
         block = Block(0, rows, y=as_labels(y), groups=as_labels(groups)).labelled()
 
-        def scan(summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
+        def scan[T](summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
             return summarise(block)
 
         census = Census.take(scan, None)

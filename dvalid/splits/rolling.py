@@ -1,7 +1,7 @@
 """Folds for rows in order of time."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class RollingOrigin(Splitter):
         ends, numbering = self._ends(census.n_units, census.noun), Numbering.of(census)
         before = ends  # For each, the rows of the units before it.
         if census.is_grouped:
-            before = scan(partial(_rows_before, numbering, ends), partial(np.sum, axis=0))
+            before = scan(partial(_rows_before, numbering, ends), partial(reduce, np.add))
         folds = [
             RollingFold(numbering, own, (n_train, n_test))
             for own, (n_train, n_test) in zip(ends, np.diff(before)[..., 0].tolist(), strict=True)

@@ -136,7 +136,7 @@ class Numbering:
     """Numbers the units from 0, in order of first appearance."""
 
     starts: Ints  # How many come before each block, unless they are listed groups.
-    groups: "pd.Index[Any] | None"
+    groups: pd.Index[Any] | None
     has_copies: bool
 
     @classmethod
@@ -172,7 +172,7 @@ class ListedPartition:
         return self.part_of_unit[self.numbering(block)]
 
 
-def group_numbers(groups: "pd.Index[Any]", block: Block) -> Ints:
+def group_numbers(groups: pd.Index[Any], block: Block) -> Ints:
     """Return each row's position in a list of all groups."""
     # pandas builds an index's hash table on first use, and not safely for threads sharing it.
     numbers, own = pd.factorize(block.groups)
@@ -273,10 +273,10 @@ def _add_counts(parts: list[Ints]) -> Ints:
     return total
 
 
-def _count_pairs(strata: Strata, block: Block) -> "pd.Series[int]":
+def _count_pairs(strata: Strata, block: Block) -> pd.Series[int]:
     pairs = pd.DataFrame({"group": block.groups, "stratum": strata.codes(block)})
     return pairs.value_counts(sort=False)
 
 
-def _add_pairs(parts: "list[pd.Series[int]]") -> "pd.Series[int]":
+def _add_pairs(parts: list[pd.Series[int]]) -> pd.Series[int]:
     return pd.concat(parts).groupby(level=[0, 1], sort=False).sum()

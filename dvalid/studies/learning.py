@@ -114,7 +114,7 @@ def _sampled(problem: Problem, split: Split, sizes: Sequence[float]) -> dict[int
                 f"sizes up to {fewest}, or shares."
             )
         counts = [size if isinstance(size, int) else share_of(size, own.n) for own in units]
-        folds = list(map(SampledFold.of, split.folds, units, counts, keys))
+        folds = list(map(SampledFold.of, split.folds, units, counts, keys, strict=True))
         digest = fingerprint(split.fingerprint, counts, problem.seed)
         is_whole = counts == [own.n for own in units]
         splits[min(counts)] = split if is_whole else replace(split, folds=folds, fingerprint=digest)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypedDict, TypeVar
+from typing import Any, Self, TypedDict
 
 from dvalid.arrays import Array
 from dvalid.data.dataset import Dataset
@@ -22,8 +22,6 @@ from dvalid.routes.models import seeded
 from dvalid.routes.problem import Problem
 from dvalid.routes.schemes import as_splitter
 from dvalid.studies.columns import blaming_columns
-
-_Result = TypeVar("_Result")
 
 
 class RunOptions(TypedDict, total=False):
@@ -106,7 +104,7 @@ class Run:
             with Checkpoint(folder, problem.data, Showcase(folder).partial) as checkpoint:
                 yield replace(problem, checkpoint=checkpoint)
 
-    def keep(self, result: _Result) -> _Result:
+    def keep[Result](self, result: Result) -> Result:
         """Return a study's finished result, having saved it in the checkpoint if there is one."""
         if self._folder:
             Showcase(self._folder).finished(result)

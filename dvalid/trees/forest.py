@@ -42,4 +42,4 @@ class Forest:
     def importances(self) -> Floats:
         """Return each feature's share of a tree's fall in impurity, averaged over the trees."""
         shares = [tree.gains / tree.gains.sum() for tree in self.trees if tree.gains.any()]
-        return np.mean(shares or [self.trees[0].gains], axis=0)  # type: ignore[no-any-return]
+        return np.mean(shares or [self.trees[0].gains], axis=0)

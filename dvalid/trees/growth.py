@@ -37,7 +37,7 @@ class Sample(NamedTuple):
     weights: Floats  # Of one draw. Without weights it has no columns, and costs nothing.
 
     @classmethod
-    def of(cls, table: Table, counts: Array, growth: Growth) -> "Sample":
+    def of(cls, table: Table, counts: Array, growth: Growth) -> Sample:
         """Return the rows of a table, given the times that each was drawn."""
         weights = table.weights
         if growth.class_weights is not None:

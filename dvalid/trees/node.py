@@ -3,8 +3,6 @@
 Each total can be continued over further rows, so a node on disk adds up exactly as one in memory.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from dvalid.arrays import Array, Floats
@@ -14,7 +12,7 @@ from dvalid.trees.histogram import DENSE, Node
 from dvalid.trees.search import settle
 from dvalid.trees.workspace import FIRST_SUM, PAIR, ROW, Workspace
 
-Sums: TypeAlias = tuple[float, float, int, bool]
+type Sums = tuple[float, float, int, bool]
 """The weight, the weighted sum of target - pivot, the draws, and whether the target varies."""
 
 

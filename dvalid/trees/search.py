@@ -4,8 +4,6 @@ Gini impurity is the variance of the class indicators, so one criterion serves a
 weight W and sums S in the node, and w and s on the left, the gain is |sW - Sw|^2 / (w (W - w) W).
 """
 
-from typing import TypeAlias
-
 from dvalid.native.compiling import ZERO, inlined
 from dvalid.native.lanes import lane, lanes, load, store
 from dvalid.native.machine import Pointer, advance
@@ -14,7 +12,7 @@ from dvalid.trees.listing import derive_zeros, mark_zeros, not_zero
 from dvalid.trees.rules import MISSING, MISSING_LEFT, N_BINS, RULE_BYTES, flip
 from dvalid.trees.workspace import FIRST_SUM, HISTOGRAM_CELLS, PAIR, ROW, Workspace
 
-Best: TypeAlias = tuple[int, int, float]
+type Best = tuple[int, int, float]
 """The best split so far: its feature, its pending rule, and the bar that another must clear."""
 
 NOTHING = ZERO - 1, ZERO, -1.0

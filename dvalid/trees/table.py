@@ -20,11 +20,11 @@ class Table(NamedTuple):
     units: Ints | None = None  # What a bag draws for each row: its group; by default itself.
 
     @classmethod
-    def join(cls, parts: Sequence["Table"]) -> "Table":
+    def join(cls, parts: Sequence[Table]) -> Table:
         """Return the rows of several as one."""
         return cls(*map(join, zip(*parts, strict=True)))
 
-    def batches(self) -> Iterable["Table"]:
+    def batches(self) -> Iterable[Table]:
         """Return itself, as the one batch."""
         return [self]
 

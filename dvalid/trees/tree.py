@@ -62,7 +62,7 @@ class Tree:
         """The features that it uses."""
         return set(np.flatnonzero(np.bincount(self.split_on)).tolist())
 
-    def meet(self, batches: Iterable[Columns]) -> Iterator[tuple["Tree", Columns]]:
+    def meet(self, batches: Iterable[Columns]) -> Iterator[tuple[Tree, Columns]]:
         """Pair each batch of rows with itself, as a `PagedTree` does with its pages."""
         return ((self, batch) for batch in batches)
 

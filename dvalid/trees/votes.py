@@ -18,12 +18,12 @@ class Ballot(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, rows: Ints, outputs: Floats, classifies: bool) -> "Ballot":
+    def of(cls, rows: Ints, outputs: Floats, classifies: bool) -> Ballot:
         """Return the ballot of a (rows, classes or targets) array."""
         own, columns = np.nonzero(outputs if classifies else np.ones(outputs.shape, bool))
         return cls(rows[own], columns.astype(np.int32), outputs[own, columns].astype(float))
 
-    def between(self, start: int, stop: int) -> "Ballot":
+    def between(self, start: int, stop: int) -> Ballot:
         """Return the entries of a range of rows. The rows must rise."""
         own = slice(*np.searchsorted(self.rows, [start, stop]))
         return Ballot(self.rows[own], self.columns[own], self.values[own])
@@ -31,7 +31,7 @@ class Ballot(NamedTuple):
     def losses(self, targets: Floats, n_classes: int) -> Floats:
         """Return, for a ballot on all rows, whether each is misclassified, or its squared error."""
         if not n_classes:
-            return np.square(self.values.reshape(targets.shape) - targets).mean(axis=1)  # type: ignore[no-any-return]
+            return np.square(self.values.reshape(targets.shape) - targets).mean(axis=1)
         votes = Votes(len(targets), np.zeros(n_classes), keeps_mean=False, once=True)
         return np.not_equal(votes.add(self).top, targets[:, 0]).astype(float)
 

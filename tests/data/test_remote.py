@@ -129,7 +129,7 @@ def test_only_members_are_served(site, tmp_path):
         with plain, context.wrap_socket(plain) as connection:
             try:
                 return connection.recv(1)
-            except (ssl.SSLError, ConnectionError):
+            except ssl.SSLError, ConnectionError:
                 return b""
 
     for address in addresses:

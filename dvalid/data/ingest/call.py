@@ -155,7 +155,7 @@ def ingest(
     return data
 
 
-def _scratch() -> "tempfile.TemporaryDirectory[str]":
+def _scratch() -> tempfile.TemporaryDirectory[str]:
     parent = dask.config.get("temporary-directory", None)
     with explained("No scratch folder can be made", "Set Dask's temporary-directory."):
         Path(parent or tempfile.gettempdir()).mkdir(parents=True, exist_ok=True)

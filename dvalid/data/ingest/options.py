@@ -69,7 +69,7 @@ class Options:
             raise InputError(f"delimiter={mark!r} is not allowed. Pass one character, such as ';'.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise InputError(
                 f"encoding={self.encoding!r} is not known. Pass a name such as 'cp1252'."
             ) from None

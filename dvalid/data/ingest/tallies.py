@@ -63,7 +63,7 @@ class NumberTally:
         self.dtypes = np.zeros(width, np.int64)  # A bit for each type, at its number in NumPy.
 
     @classmethod
-    def of(cls, width: int, blocks: list[Numbers]) -> "NumberTally":
+    def of(cls, width: int, blocks: list[Numbers]) -> NumberTally:
         """Count one batch."""
         tally = cls(width)
         for block in blocks:
@@ -76,7 +76,7 @@ class NumberTally:
             tally.dtypes[own] = np.where(tally.count[own], 1 << block.dtype.num, 0)
         return tally
 
-    def add(self, other: "NumberTally") -> None:
+    def add(self, other: NumberTally) -> None:
         """Count another's cells too."""
         self.count += other.count
         with np.errstate(all="ignore"):

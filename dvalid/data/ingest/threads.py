@@ -3,16 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import pyarrow as pa
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MOST_THREADS = 4  # Each holds a batch, so more cores must not mean more memory without end.
 
 
-def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def mapped[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield the results in order."""
     n_threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[R]] = deque()

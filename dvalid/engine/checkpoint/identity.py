@@ -131,7 +131,7 @@ class _Walk:
             return _short(f"{value.shape}{self._all(value.flat)}")
         return fingerprint(value)
 
-    def _once(self, value: Any, describe: Callable[["_Walk", Any], str]) -> str:
+    def _once(self, value: Any, describe: Callable[[_Walk, Any], str]) -> str:
         """Describe a value apart from what led to it, so that the order of candidates is free."""
         known = self._identity.known
         if id(value) not in known:

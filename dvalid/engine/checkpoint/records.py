@@ -105,7 +105,7 @@ class Codec:
         arrays.append(array.ravel().view(np.uint8).data if array.nbytes else b"")
         return ["array", array.shape, array.dtype.descr if array.dtype.names else array.dtype.str]
 
-    def _value(self, outline: Any, arrays: "_Arrays") -> Any:
+    def _value(self, outline: Any, arrays: _Arrays) -> Any:
         if type(outline) is not list:
             return outline
         tag, *parts = outline

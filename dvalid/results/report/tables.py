@@ -55,7 +55,7 @@ class Listing:
     n_rows: int
 
     @classmethod
-    def of(cls, heading: str, frame: pd.DataFrame, note: str = "") -> "Listing":
+    def of(cls, heading: str, frame: pd.DataFrame, note: str = "") -> Listing:
         """Round the first rows to their uncertainty, or to four digits where none is known."""
         head = Table(frame.head(MOST_ROWS)).rounded()
         head = head.reset_index(drop=head.index.names == [None], allow_duplicates=True)

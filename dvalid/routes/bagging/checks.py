@@ -21,7 +21,7 @@ def refusing(model: Any) -> Iterator[None]:
     """Turn a model's own error into a refusal, which a sweep books as that candidate's failure."""
     try:
         yield
-    except (DvalidError, MemoryError):
+    except DvalidError, MemoryError:
         raise
     except Exception as error:
         raise InputError(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from dvalid.arrays import Ints
 from dvalid.engine.attached import Attached
@@ -18,7 +18,7 @@ from dvalid.routes.bagging.footprint import Footprint
 from dvalid.routes.bagging.tally import Report, Rules, Span, Turn
 from dvalid.trees.votes import Ballot
 
-Cast: TypeAlias = Iterator[tuple[int, int, Ballot]]
+type Cast = Iterator[tuple[int, int, Ballot]]
 """Ballots, each after its tree and its side. From disk, a tree's comes in many parts."""
 
 
@@ -67,7 +67,7 @@ class Election:
             for start in range(0, starts[-1], size)
         ]
 
-    def hold(self, count: "Count", finish: Callable[[Rules, Report], Any]) -> list[Any]:
+    def hold(self, count: Count, finish: Callable[[Rules, Report], Any]) -> list[Any]:
         """Return what `finish` makes, on a worker, of each wave's report."""
         size, finished = self.ensemble.footprint.wave, []
         pending: list[Job] = []
@@ -92,7 +92,7 @@ class Election:
         return self.engine.reduce(Report.merge, [*earlier, *reports])
 
 
-Count: TypeAlias = Callable[[Sequence[Turn]], Handle]
+type Count = Callable[[Sequence[Turn]], Handle]
 """Counts the next wave of an election, and returns its merged report."""
 
 

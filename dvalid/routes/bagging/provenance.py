@@ -54,7 +54,7 @@ def check_member(model: Any, sample: Ints, rows: Block, target: Target) -> None:
         X = own.X.to_numpy(np.float32, na_value=np.nan) if hasattr(own.X, "columns") else own.X
         with warnings.catch_warnings(action="ignore"):
             leaves, tree = member.apply(X[:, features]), member.tree_
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise other_data("features") from None
     sizes, is_leaf = np.bincount(leaves, minlength=tree.node_count), tree.children_left < 0
     # A tree does not count a row that it drew if that row had no weight.

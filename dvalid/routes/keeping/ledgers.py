@@ -7,7 +7,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from dvalid.results.outcome import Outcome, Request
 from dvalid.routes.choice import Leg
 from dvalid.routes.problem import Problem
 
-_Holder = TypeVar("_Holder")
 # These routes resume fold by fold. Any other resumes candidate by candidate, which suits those that
 # share each pass among all the folds.
 _BY_FOLD = ("refit", "stream", "subsample", "bagging", "search")
@@ -192,7 +191,7 @@ class _Recorder:
         self._ledger.note(None, "forget_neighbors")
 
 
-def _frozen(holder: _Holder) -> _Holder:
+def _frozen[Holder](holder: Holder) -> Holder:
     """Return a copy with its own arrays and dicts."""
     twin = copy.copy(holder)
     vars(twin).update(

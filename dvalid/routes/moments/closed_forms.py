@@ -70,7 +70,7 @@ def _log_priors(sample: Sample, step: Step, rows: LeftOut) -> Floats:
         return np.tile(np.log(gaussian.priors_of(sample, step)), (len(rows.X), 1))
     left = np.tile(sample.weights, (len(rows.X), 1))
     left[np.arange(len(left)), rows.observed] -= rows.weights
-    return np.log(left / (sample.weights.sum() - rows.weights)[:, None])  # type: ignore[no-any-return]
+    return np.log(left / (sample.weights.sum() - rows.weights)[:, None])
 
 
 def _norms(vectors: Floats) -> Floats:

@@ -34,7 +34,7 @@ def factor(scatter: Floats, shaken: bool) -> Floats:
     while True:
         np.fill_diagonal(correlation, 1 + lift)
         try:
-            return np.linalg.cholesky(correlation).T * scale  # type: ignore[no-any-return]
+            return np.linalg.cholesky(correlation).T * scale
         except np.linalg.LinAlgError:
             if (lift := 4 * lift) > 1e-9:
                 raise Doubt from None

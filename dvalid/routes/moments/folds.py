@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
 
 from dvalid.data.source import Source
 from dvalid.engine.base import Handle
@@ -18,7 +17,7 @@ from dvalid.routes.moments.sums import Form
 from dvalid.routes.moments.tally import Judge, Tally, tally_blocks
 from dvalid.routes.runs import even_runs
 
-Outcomes: TypeAlias = dict[int, list[Outcome]]
+type Outcomes = dict[int, list[Outcome]]
 _PARALLEL_FROM = 64  # Features. Smaller solves are all Python, and threads only contend.
 
 

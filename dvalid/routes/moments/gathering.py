@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from dvalid.routes.moments.pooled import Pooled
 from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary, combine
 from dvalid.target import Target
 
-Cells: TypeAlias = list[list[Summary]]
+type Cells = list[list[Summary]]
 """For each division, the summary of each cell."""
 
 BATCH_BYTES = 4 * BLOCK_BYTES

@@ -15,7 +15,7 @@ from dvalid.routes.moments.samples import Sample, spectrum
 def priors_of(sample: Sample, step: Step) -> Floats:
     """Return the given priors, or else each class's share of the weight."""
     if step["priors"] is None:
-        return sample.weights / sample.weights.sum()  # type: ignore[no-any-return]
+        return sample.weights / sample.weights.sum()
     if len(step["priors"]) == len(sample.classes):
         return np.array(step["priors"], float)
     if step.name == "GaussianNB":
@@ -50,7 +50,7 @@ def regularised(variances: Floats, step: Step) -> Floats:
     if step["solver"] == "svd":
         return (1 - step["reg_param"]) * variances + step["reg_param"]  # type: ignore[no-any-return]
     share = step["shrinkage"] or 0
-    return (1 - share) * variances + share * variances.mean()  # type: ignore[no-any-return]
+    return (1 - share) * variances + share * variances.mean()
 
 
 def quadratic(sample: Sample, step: Step) -> tuple[Quadratic, Attributes]:
@@ -176,4 +176,4 @@ def _whitener(root: Floats, step: Step) -> Floats:
     values, axes = spectrum(root / scale)
     if values[-1] < 1e-6:  # Rounding decides whether scikit-learn's factorisation fails.
         raise Doubt
-    return (axes / scale).T / values  # type: ignore[no-any-return]
+    return (axes / scale).T / values

@@ -25,7 +25,7 @@ class System:
     weight: float
 
     @classmethod
-    def of(cls, sample: Sample, step: Step) -> "System":
+    def of(cls, sample: Sample, step: Step) -> System:
         """Return the problem that a model solves."""
         centred, class_weight = (
             step.params.get("fit_intercept", True),
@@ -90,7 +90,7 @@ def class_factors(sample: Sample, class_weight: Any) -> Floats:
     if not class_weight:
         return np.ones(len(sample.classes))
     if class_weight == "balanced":
-        return sample.counts.mean() / sample.counts  # type: ignore[no-any-return]
+        return sample.counts.mean() / sample.counts
     from sklearn.utils.class_weight import compute_class_weight
 
     return compute_class_weight(class_weight, classes=sample.labels, y=sample.labels)  # type: ignore[no-any-return]
@@ -104,7 +104,8 @@ def _with_signs(sample: Sample, class_weight: Any) -> Cloud:
         raise Doubt
     within = sample.within(factors)
     within = np.hstack([within, np.zeros((len(within), k))])
-    return Cloud.pool(sample.counts.sum(), weights, np.hstack([sample.means, signs(k)]), within)
+    means = np.hstack([sample.means, signs(k)])
+    return Cloud.pool(int(sample.counts.sum()), weights, means, within)
 
 
 def least_squares(sample: Sample, step: Step) -> tuple[Linear, Attributes]:

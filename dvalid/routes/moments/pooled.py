@@ -54,7 +54,7 @@ class Pooled(Moments):
         means *= np.sqrt(weights)[..., None]
         sums = form.joined(means.reshape(-1, origin.shape[1]), parts)
         counts = np.sum([part.counts for part in parts], axis=0)
-        return cls(counts.sum(), totals.sum(), origin, shift, *sums, counts, totals)
+        return cls(int(counts.sum()), totals.sum(), origin, shift, *sums, counts, totals)
 
     def whole(self, form: Form) -> Moments:
         origin = self.origin[self.weights.argmax()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -50,8 +50,8 @@ class Quadratic:
         return replace(self, mapping=mapping)
 
 
-Rule: TypeAlias = Linear | Quadratic
-Attributes: TypeAlias = Callable[[], dict[str, Any]]
+type Rule = Linear | Quadratic
+type Attributes = Callable[[], dict[str, Any]]
 """Gives an estimator's fitted attributes, which only `dv.fit` needs."""
 
 

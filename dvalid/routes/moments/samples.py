@@ -3,15 +3,13 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from dvalid.arrays import Array, Floats, Ints
 from dvalid.routes.moments.pooled import Pooled
 from dvalid.routes.moments.sums import PLAIN, Form, Moments, Summary, centred
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,7 @@ class Sample:
         pairs = zip(self.roots, np.sqrt(factors), strict=False)
         return np.concatenate([root * factor for root, factor in pairs])
 
-    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something once for all candidates."""
         if key not in self._memory:
             self._memory[key] = compute()

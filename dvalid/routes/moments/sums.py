@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Frame:
     back: Floats
 
     @classmethod
-    def of(cls, moments: "Moments") -> Self:
+    def of(cls, moments: Moments) -> Self:
         """Return the principal axes of the standardised columns."""
         scale = np.sqrt(np.where(moments.squares > 0, moments.squares, 1))
         _, axes = np.linalg.eigh(moments.scatter / scale / scale[:, None])
@@ -50,7 +50,7 @@ class Form:
         """Whether its factors hold directions that cross-products would lose."""
         return self.frame is not None
 
-    def refined(self, whole: "Moments") -> Self | None:
+    def refined(self, whole: Moments) -> Self | None:
         """Return the form for a second, more exact pass, given the sums of the first."""
         return replace(self, frame=Frame.of(whole))
 
@@ -70,14 +70,14 @@ class Form:
             scatter += other
         return scatter
 
-    def joined(self, gaps: Floats, parts: Sequence["Moments"]) -> tuple[Floats, Floats]:
+    def joined(self, gaps: Floats, parts: Sequence[Moments]) -> tuple[Floats, Floats]:
         """Return the `sums` of several parts' rows, given the weighted gaps between their means."""
         squares, scatter = self.sums(gaps)
         for part in parts:
             squares += part.squares
         return squares, self.total(scatter, [part.scatter for part in parts])
 
-    def root(self, moments: "Moments", shaken: bool) -> Floats:
+    def root(self, moments: Moments, shaken: bool) -> Floats:
         """Return a few rows with the same scatter, or if `shaken` the same but for rounding."""
         if self.diagonal or moments.count == 1:
             return np.sqrt(moments.squares)[None]
@@ -132,7 +132,7 @@ class Moments:
         count = sum(part.count for part in parts)
         return cls(count, weight, origin, shift, *form.joined(gaps, parts))
 
-    def whole(self, form: Form) -> "Moments":
+    def whole(self, form: Form) -> Moments:
         """Return the moments about the mean of all its rows."""
         return self
 
@@ -169,7 +169,7 @@ def centred(means: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, (means - mean) * np.sqrt(weights)[:, None]
 
 
-Summary: TypeAlias = dict[int, Moments]
+type Summary = dict[int, Moments]
 """Moments by class number, or under 0 for regression or if pooled; and perhaps under `PLAIN`."""
 
 

@@ -79,7 +79,7 @@ class _Schedule:
     sizes: Sizes
 
     @classmethod
-    def of(cls, problem: Problem, models: Mapping[int, Any], request: Request) -> "_Schedule":
+    def of(cls, problem: Problem, models: Mapping[int, Any], request: Request) -> _Schedule:
         voters = [
             Voter(int(model.n_neighbors), model.weights == "distance", request.methods(model))
             for model in models.values()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from dvalid.results.outcome import Request
 from dvalid.routes.neighbors.nearest import Nearest
 from dvalid.splits.folds import EveryPart, Fold, PartFold, Partition, Split
 
-Scored: TypeAlias = Iterator[tuple[int, Block, Nearest]]
+type Scored = Iterator[tuple[int, Block, Nearest]]
 """Each fold's number, with rows that it scores and their neighbours."""
 
 

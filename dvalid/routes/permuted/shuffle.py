@@ -28,7 +28,7 @@ class Keys:
 
     @staticmethod
     @lru_cache(maxsize=16)  # Each run of rows asks again.
-    def of(seed: int, numbers: tuple[int, ...]) -> "Keys":
+    def of(seed: int, numbers: tuple[int, ...]) -> Keys:
         """Return the keys of some permutations, in rising order."""
         from dvalid.routes.permuted.kernels import N_ROUNDS
 

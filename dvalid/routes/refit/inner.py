@@ -96,6 +96,6 @@ def _hands_on_groups(part: Any) -> bool:
     with sklearn.config_context(enable_metadata_routing=True):
         try:
             routing = part.get_metadata_routing()
-        except (AttributeError, NotImplementedError):
+        except AttributeError, NotImplementedError:
             return False
         return any(routing.consumes(method, ["groups"]) for method in ("fit", "fit_transform"))

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -17,7 +17,7 @@ from dvalid.fingerprint import fingerprint
 from dvalid.routes.refit.fitting import Fitter
 from dvalid.routes.refit.loading import own_copy
 
-Side: TypeAlias = Callable[[], Iterable[Block]]
+type Side = Callable[[], Iterable[Block]]
 """Gives the rows to be scored, as often as it is called."""
 
 _CHEAP = (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Self
 
 from dvalid.data.columns import MemoryColumn
 from dvalid.results.outcome import Request
@@ -20,7 +20,7 @@ _JOBS_ON_A_STORE = 6
 _MOST_FITS = 1024
 _MOST_ENTRANTS = 64  # Of those that share only a read. Each is some hundred bytes of the task.
 
-Batch: TypeAlias = tuple[Sequence[Entrant], range]
+type Batch = tuple[Sequence[Entrant], range]
 """Some candidates on a run of folds."""
 
 

@@ -83,7 +83,7 @@ def _inverse(places: Ints) -> Ints:
 
 @contextmanager
 def spilled(
-    blocks: Iterable[Block], order: Ints | None, sorter: "Sorter", classifies: bool
+    blocks: Iterable[Block], order: Ints | None, sorter: Sorter, classifies: bool
 ) -> Iterator[Batches]:
     """Sort rows into batches on disk. `order` puts them in rank order, as a fold's does."""
     mixture, box, offsets, classes = sorter.mixture, Box(sorter.folder), [0], None

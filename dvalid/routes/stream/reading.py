@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 from dvalid.block import LABELS, Block
@@ -20,7 +19,7 @@ _copying: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
-Readers: TypeAlias = Callable[[Source, bool], "Reader"]
+type Readers = Callable[[Source, bool], "Reader"]
 """Gives a job its reader of a source, which `copies` or does not."""
 
 

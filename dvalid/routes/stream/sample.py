@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from dvalid.arrays import Ints
-from dvalid.block import FIELDS, Block, T
+from dvalid.block import FIELDS, Block
 from dvalid.randomness import random_key
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.fitting import Fitter
@@ -102,7 +102,7 @@ class Sample:
             # Rows are drawn singly, whatever their groups and weights.
             return (Block(block.number, block.rows, y=block.y) for block in labels())
 
-        def scan(summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
+        def scan[T](summarise: Callable[[Block], T], combine: Callable[[list[T]], T]) -> T:
             return combine(list(map(summarise, blocks())))
 
         census, key = Census.take(scan, is_classifier(self.model)), random_key(self.seed, "sample")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _SMALLEST_POOL = 64
 _CACHED_NUMBERS = 2**16  # A larger pool saves passes, and makes each pick dearer.
 _ROWS_PER_PLACE = 64
 
-Step: TypeAlias = Callable[[Iterable[Points], Any], tuple[Any, Any]]
+type Step = Callable[[Iterable[Points], Any], tuple[Any, Any]]
 """Takes a run of the rows and what it last kept for them. Returns what to keep, and a summary."""
 
 

@@ -16,13 +16,11 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import dvalid as dv
 from tests.routes.stream import stream_cases as cases
 
-STRENGTH = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
 EVERYTHING = {"train_score": True, "predictions": True}
 
 
 def newton(C=1.0, **settings):
-    strength = {STRENGTH: C if STRENGTH == "C" else 1 / C}
-    return LogisticRegression(**{"solver": "newton-cholesky"} | strength | settings)
+    return LogisticRegression(**{"solver": "newton-cholesky", "alpha": 1 / C} | settings)
 
 
 def scaled(model, **settings):

@@ -31,7 +31,7 @@ class Sets:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, some: slice) -> "Sets":
+    def __getitem__(self, some: slice) -> Sets:
         return replace(self, numbers=self.numbers[some])
 
     def of(self, source: Source, rows: Rows, positions: Ints) -> Floats:

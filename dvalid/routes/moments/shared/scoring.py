@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Listed:
         return np.array([[scoring.finish(s, whole=whole) for s in own] for own in self.states])
 
 
-Stacks: TypeAlias = dict[tuple[int, int], Any]
+type Stacks = dict[tuple[int, int], Any]
 """A `Summed` or a `Listed` for each fold and side."""
 
 
@@ -113,7 +113,7 @@ def _sum_errors(
 
 
 def _add_sums(first: list[Floats], second: list[Floats]) -> list[Floats]:
-    return list(map(np.add, first, second))
+    return list(map(np.add, first, second, strict=True))
 
 
 def _with_spreads(
@@ -174,7 +174,7 @@ def _listed(scoring: Scoring, truth: Predictions, predicted: Floats, n_sets: int
         return scoring.summarise(replace(truth, observed=observed, outputs={"predict": own}))
 
     (observed,) = by_set(truth.observed)
-    return Listed([list(map(states, observed, own)) for own in by_set(predicted)])
+    return Listed([list(map(states, observed, own, strict=True)) for own in by_set(predicted)])
 
 
 def _merge(parts: list[Stacks]) -> Stacks:

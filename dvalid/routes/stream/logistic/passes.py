@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +22,6 @@ Key = tuple[int, int]
 
 _LEAST_WORK = 2**25  # Multiplications that repay a job.
 _LARGE = 1000  # Threads only slow down the solve for fewer weights than this.
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -106,9 +104,9 @@ class Passes:
         return reduced(problem, jobs, Sums.merge)
 
 
-def reduced(
-    problem: Problem, jobs: Sequence[Job], merge: Callable[[list[_Value]], _Value]
-) -> _Value:
+def reduced[Value](
+    problem: Problem, jobs: Sequence[Job], merge: Callable[[list[Value]], Value]
+) -> Value:
     """Run jobs, merge their results on the workers, and fetch that."""
     engine = problem.engine
     if len(jobs) > 1:
@@ -116,7 +114,7 @@ def reduced(
     return engine.gather(jobs)[0]  # type: ignore[no-any-return]
 
 
-def _itself(value: _Value) -> _Value:
+def _itself[Value](value: Value) -> Value:
     return value
 
 
