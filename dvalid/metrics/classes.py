@@ -6,26 +6,65 @@ from typing import Any, Self
 
 import numpy as np
 
-from dvalid.arrays import Floats
+from dvalid.arrays import Floats, Ints
 from dvalid.metrics.protocol import BuiltIn, Predictions, mean, ratio
+
+_FEW_CLASSES = 16  # Their table is no larger than the objects around it.
+
+
+def pair_bytes(n_classes: int) -> int:
+    """Return what a `Confusion` keeps of each row, until that adds up to its table."""
+    return 16 * (n_classes > _FEW_CLASSES)
+
+
+def table_bytes(n_classes: int, n_rows: int | None = None) -> int:
+    """Return what the confusion table takes, or the `Confusion` of so many rows."""
+    whole = 8 * n_classes**2
+    return whole if n_rows is None else min(whole, n_rows * pair_bytes(n_classes))
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Rows, each as its cell in the confusion table and its weight."""
+
+    n_classes: int
+    cells: Ints
+    weights: Floats | None  # None if each is 1.
+
+    def tabulated(self) -> Floats:
+        """Return the table."""
+        k = self.n_classes
+        return np.bincount(self.cells, self.weights, k * k).reshape(k, k).astype(float, copy=False)
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """The weight of each (actual, predicted) pair."""
+    """The weight of each (actual, predicted) pair: a table, or the rows while they take less."""
 
-    table: Floats
+    table: Floats | Pairs
 
     @classmethod
     def summarise(cls, p: Predictions) -> Self:
-        """Tabulate one block."""
+        """Enter one block."""
         k = p.target.n_classes
-        cells = np.bincount(p.observed.astype(np.intp) * k + p.outputs["predict"], p.weights, k * k)
-        return cls(cells.reshape(k, k).astype(float))
+        return cls._of(Pairs(k, p.observed.astype(np.intp) * k + p.outputs["predict"], p.weights))
+
+    @classmethod
+    def _of(cls, pairs: Pairs) -> Self:
+        is_short = 0 < table_bytes(pairs.n_classes, len(pairs.cells)) < table_bytes(pairs.n_classes)
+        return cls(pairs if is_short else pairs.tabulated())
 
     def merge(self, other: Self) -> Self:
-        """Add two tables."""
-        return type(self)(self.table + other.table)
+        """Return the state of both sets of rows."""
+        one, two = self.table, other.table
+        if not (isinstance(one, Pairs) and isinstance(two, Pairs)):
+            return type(self)(self.tabulated() + other.tabulated())
+        weights = None if one.weights is None else np.concatenate([one.weights, two.weights])
+        return self._of(Pairs(one.n_classes, np.concatenate([one.cells, two.cells]), weights))
+
+    def tabulated(self) -> Floats:
+        """Return the table."""
+        return self.table.tabulated() if isinstance(self.table, Pairs) else self.table
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ def score_result(scoring: Scoring, states: States, attrs: dict[str, Any]) -> xr.
         _, values, method = bounds[name]
         variables[name] = "metric", values[0], method
     if scoring.target.n_classes:
-        variables["confusion"] = ("actual", "predicted"), scoring.state(states, Confusion).table
+        table = scoring.state(states, Confusion).tabulated()
+        variables["confusion"] = ("actual", "predicted"), table
         coords |= _classes(scoring, "actual", "predicted")
     own = {
         "ranking_error_bound": scoring.error_bound(states),

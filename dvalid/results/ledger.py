@@ -109,7 +109,7 @@ class Ledger:
             self.repeat_scores[key][side] = scoring.pool(states, whole.scores[:, side])
         self.uncertainty.add(*key, whole.states[0])
         if scoring.target.n_classes:
-            table = scoring.state(whole.states[0], Confusion).table
+            table = scoring.state(whole.states[0], Confusion).tabulated()
             self.confusion[candidate] += table / len(self._n_folds)
 
 

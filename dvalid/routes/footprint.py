@@ -6,13 +6,15 @@ from typing import Self
 
 from dvalid.engine.budget import Budget
 from dvalid.errors import BudgetError
+from dvalid.metrics.classes import table_bytes
 from dvalid.metrics.footprint import STREAMING, StateBytes, gathering
 from dvalid.results.outcome import Request
 from dvalid.routes.problem import Problem
 
 _POOLING_COPIES = 2  # The folds' predictions are joined, and then sorted.
 _MOST_TABLES = 10  # Where folds are many, a job adds up those of a run.
-_ADDED_TABLES = 4
+_MERGED_TABLES = 2  # The sum so far, and the next.
+_BOOKED_TABLES = 2
 
 
 def peak(budget: Budget, memory: int, n_jobs: int) -> int:
@@ -33,25 +35,32 @@ def scored_bytes(problem: Problem, request: Request) -> int:
         * request.predictions
         * (16 + 16 * problem.n_targets + 8 * problem.target.n_classes)
     )
-    return sum(map(state_bytes(problem, request).on, sides)) + kept
+    return sum(map(state_bytes(problem, request).on, sides)) + kept + confusion_bytes(request)
 
 
 def confusion_bytes(request: Request) -> int:
     """Return what one fit's confusion tables take."""
-    return 8 * request.n_sides * request.scoring.target.n_classes**2
+    k = request.scoring.target.n_classes
+    return sum(table_bytes(k, n_rows) for n_rows in request.scored(request.split.largest))
 
 
 def tabulated_bytes(request: Request) -> int:
     """Return what one candidate's confusion tables take, until its folds are added up."""
-    n_folds = len(request.split.unlike) // request.split.n_repeats
-    return (min(n_folds, _MOST_TABLES) + _ADDED_TABLES) * confusion_bytes(request)
+    split, table = request.split, table_bytes(request.scoring.target.n_classes)
+    listed = len(split.folds) // split.n_repeats * confusion_bytes(request)
+    whole, n_apart = (
+        request.n_sides * table,
+        min(len(split.unlike) // split.n_repeats, _MOST_TABLES),
+    )
+    return min(listed, n_apart * whole) + _MERGED_TABLES * min(listed, whole)
 
 
-def confusion_refusal(problem: Problem, request: Request) -> BudgetError | None:
-    """Return the error if they do not fit."""
+def confusion_refusal(problem: Problem, held: int) -> BudgetError | None:
+    """Return the error if a table cannot be booked beside so many bytes of others."""
+    k = problem.target.n_classes
     return problem.engine.budget.refusal(
-        f"Tabulating each pair of {problem.target.n_classes:,} classes",
-        tabulated_bytes(request),
+        f"Tabulating each pair of {k:,} classes",
+        held + _BOOKED_TABLES * table_bytes(k),
         "Give the workers more memory, or merge the rare classes.",
     )
 

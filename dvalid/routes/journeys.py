@@ -11,7 +11,7 @@ from dvalid.results.held_out import HeldOut
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Request
 from dvalid.routes.choice import Leg, choose
-from dvalid.routes.footprint import Pooling, confusion_refusal
+from dvalid.routes.footprint import Pooling, confusion_refusal, tabulated_bytes
 from dvalid.routes.keeping.ledgers import KeptLedger
 from dvalid.routes.models import Picked
 from dvalid.routes.problem import Problem
@@ -45,7 +45,7 @@ class Journey:
         costs = [leg.route.cost(self.problem, leg.models, self.request) for leg in self.legs]
         # On any route, the ledger pools.
         pooling = Pooling.of(self.problem, self.request).refusal()
-        tables = confusion_refusal(self.problem, self.request)
+        tables = confusion_refusal(self.problem, tabulated_bytes(self.request))
         return [replace(cost, refusal=tables or cost.refusal or pooling) for cost in costs]
 
 

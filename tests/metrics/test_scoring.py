@@ -3,6 +3,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
@@ -68,12 +70,26 @@ def test_confusion_equals_scikit_learns(weighting):
     scoring = scoring_of("roc_auc", p, confusion=True)
     states = scoring.for_pooling(states_of(scoring, p, [1, 30]))
     expected = sk.confusion_matrix(p.observed, p.outputs["predict"], sample_weight=p.weights)
-    assert scoring.state(states, Confusion).table == pytest.approx(expected)
+    assert scoring.state(states, Confusion).tabulated() == pytest.approx(expected)
+
+
+@given(st.integers(2, 40), st.lists(st.integers(0, 900), max_size=6), st.booleans())
+def test_confusion_keeps_the_rows_only_while_they_take_less_than_the_table(k, cuts, weighted):
+    rng, n_rows = np.random.default_rng(k), max([1, *cuts])
+    observed, predicted = rng.integers(k, size=(2, n_rows))
+    p = given_as(observed, predicted, k, rng.random(n_rows) if weighted else None)
+    scoring = scoring_of("error", p, confusion=True)
+    parts = np.split(np.arange(n_rows), sorted(cuts))
+    state = scoring.state(merge(scoring.summarise(p.take(own)) for own in parts), Confusion)
+    expected = np.zeros((k, k))
+    np.add.at(expected, (observed, predicted), p.weights if weighted else 1)
+    np.testing.assert_allclose(state.tabulated(), expected)
+    assert len(pickle.dumps(state)) < min(16 * n_rows, expected.nbytes) + 2500
 
 
 def test_confusion_takes_narrow_class_numbers():
     p = replace(given_as([19], [3], 20), observed=np.array([19], np.uint8))
-    assert np.argwhere(Confusion.summarise(p).table).tolist() == [[19, 3]]
+    assert np.argwhere(Confusion.summarise(p).tabulated()).tolist() == [[19, 3]]
 
 
 def test_regression_has_no_confusion():

@@ -8,10 +8,11 @@ from numbers import Integral
 from typing import Any
 
 from dvalid.engine.base import Handle, Job
+from dvalid.metrics.classes import table_bytes
 from dvalid.metrics.scoring import States, merge
 from dvalid.results.ledger import Ledger
 from dvalid.results.outcome import Outcome, Request
-from dvalid.routes.footprint import Pooling, peak
+from dvalid.routes.footprint import Pooling, confusion_refusal, peak
 from dvalid.routes.models import own_params
 from dvalid.routes.neighbors.searches import repeats, runs, search_for
 from dvalid.routes.neighbors.sizes import Sizes
@@ -108,7 +109,17 @@ def cost(problem: Problem, models: Mapping[int, Any], request: Request) -> Cost:
     refusal = budget.refusal("The search for neighbours", memory, _REMEDY)
     n_held = len(models) * len(repeats(request.split))  # Nothing is booked before the last search.
     refusal = refusal or Pooling.of(problem, request).refusal(n_held)
+    refusal = refusal or confusion_refusal(problem, len(models) * _tabulated_bytes(request, tasks))
     return Cost(len(tasks), passes, peak(budget, memory, len(tasks)), refusal=refusal)
+
+
+def _tabulated_bytes(request: Request, tasks: list[tuple[Task, int]]) -> int:
+    """What the tasks send back of one candidate's confusion tables."""
+    k, total = request.scoring.target.n_classes, 0
+    for task, _ in tasks:
+        n_tables = 1 if request.split.rowwise else len(task.folds)
+        total += n_tables * table_bytes(k, -(-len(task.queries) // n_tables))
+    return total
 
 
 def run(problem: Problem, models: Mapping[int, Any], ledger: Ledger) -> list[int]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from dvalid.metrics.classes import pair_bytes
 from dvalid.results.outcome import Request
 from dvalid.routes.footprint import state_bytes
 from dvalid.routes.problem import Problem
@@ -30,16 +31,17 @@ class Sizes:
     @classmethod
     def of(cls, problem: Problem, request: Request, n_voters: int, k: int) -> Self:
         """Work out the sizes for candidates with at most k neighbours."""
-        engine, n_features = problem.engine, problem.n_features
+        engine, n_features, n_classes = problem.engine, problem.n_features, problem.target.n_classes
         labels = problem.row_bytes - problem.source.columns["X"].row_bytes + 32
-        outputs = 8 * (problem.target.n_classes + 1 or problem.census.example.size)
+        outputs = 8 * (n_classes + 1 or problem.census.example.size)
         # Each neighbour has a distance, a place and a target, and they are copied once.
         query = 16 * n_features + labels + 2 * (k + 1) * (16 + labels - 32)
         query += request.predictions * (8 * k + n_voters * (outputs + 32))
         # A searched row is held as read, in leaf order, packed, and in the slab that comes next.
         slab = 29 * n_features + 3 * labels
         scored = (k + 1) * (64 + labels - 32) + 3 * outputs
-        states = n_voters * request.n_sides * state_bytes(problem, request).per_row
+        kept = request.n_sides * state_bytes(problem, request).per_row + pair_bytes(n_classes)
+        states = n_voters * kept
         free = min(engine.budget.share - problem.reading_bytes, _MOST_BYTES)
         scoring = min(_SCORING_BYTES, max(free, 0) // 8)
         scored_rows = max(scoring // scored, _FEWEST_ROWS)

@@ -48,8 +48,8 @@ class Schedule:
         n_jobs = threads * (_JOBS_IN_MEMORY if in_memory else _JOBS_ON_A_STORE)
         # A job keeps each fit's predictions until it ends.
         pooling = Pooling.of(problem, request)
-        per_fit = scored_bytes(problem, request) if pooling.n_rows or request.predictions else 0
-        per_fit += confusion_bytes(request)
+        keeps = pooling.n_rows or request.predictions
+        per_fit = scored_bytes(problem, request) if keeps else confusion_bytes(request)
 
         def most_fits(spare: int) -> int:
             return pooling.at_once(min(1 + max(spare, 0) // max(per_fit, 1), _MOST_FITS))

@@ -1,12 +1,14 @@
 """What the routes hold and take, against what `plan` says of them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, confusion_matrix
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import dvalid as dv
@@ -100,3 +102,24 @@ def test_a_refit_task_plans_for_the_confusion_tables_of_all_its_candidates(monke
     result, peak = traced(lambda: dv.sweep(DummyClassifier(), data, **options), 2 * room)
     assert peak < 2 * room < result.confusion.nbytes
     assert (result.confusion.sum(["actual", "predicted"]) == result.n_test.item()).all()
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+def test_a_fold_of_few_rows_keeps_no_table_of_many_classes(shortcuts, monkeypatch, tmp_path):
+    monkeypatch.setattr("dvalid.engine.local._may_start_processes", bool)
+    labels, bound = np.arange(1500) % 300, 15 * 8 * 300**2  # There are 30 fits.
+    options = {"grid": {"n_neighbors": [1, 2, 3]}, "cv": 10, "shortcuts": shortcuts}
+    sweep = partial(dv.sweep, KNeighborsClassifier(), (X[:1500], labels), **options)
+    saved = sweep(predictions=True, checkpoint=tmp_path)
+    result, peak = traced(sweep, bound)
+    assert peak < bound
+    assert sweep(predictions=True, checkpoint=tmp_path).confusion.equals(result.confusion)
+    for table, predicted in zip(result.confusion, saved.prediction, strict=True):
+        assert (table == confusion_matrix(labels, predicted.squeeze())).all()
+
+
+def test_neighbours_plan_for_the_confusion_tables_of_all_candidates():
+    data = np.zeros((400_000, 1)), np.arange(400_000) % 1000
+    plan = partial(dv.plan, KNeighborsClassifier(), data, memory_limit="400MB")
+    assert not plan().refusal
+    assert "each pair of 1,000 classes" in str(plan(grid={"n_neighbors": range(1, 31)}).refusal)
