@@ -15,7 +15,8 @@ from dvalid.data.secrets import bare, remember, scrubbed
 from dvalid.errors import DvalidError, InputError, StoreError
 from dvalid.fingerprint import fingerprint
 
-_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+# Not "created", which stays as it is when a file is overwritten.
+_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated")
 _EXTRAS = {
     "s3": "s3",
     "s3a": "s3",

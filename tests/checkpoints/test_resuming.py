@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+import zarr
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.metrics import median_absolute_error
@@ -409,3 +410,15 @@ def test_a_partial_cube_has_the_trees_that_were_scored(tmp_path, monkeypatch):
     partial = dv.open_result(tmp_path)
     np.testing.assert_allclose(partial[:2, :4], clean[:2, :4])
     assert partial[:, 9:].isnull().all()
+
+
+def test_a_store_that_lists_only_when_files_were_created_is_known_by_its_content(tmp_path):
+    url, X = f"memory://{tmp_path.name}", np.arange(40.0)[:, None]
+    group = zarr.open_group(url, mode="w")
+    for name, values in {"X": X, "y": X[:, 0]}.items():
+        group.create_array(name, data=values, compressors=None)
+    before = dv.cross_validate(Ridge(), url, checkpoint=tmp_path)
+    group["X"][:] = X % 7
+    after, expected = (dv.cross_validate(Ridge(), url, checkpoint=to) for to in (tmp_path, None))
+    assert after.score.equals(expected.score)
+    assert not after.score.equals(before.score)

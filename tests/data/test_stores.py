@@ -255,13 +255,12 @@ def test_text_labels_reach_estimators_as_objects(foreign, path, xy, zarr_format)
 
 
 @pytest.mark.parametrize("kind", ["folder", "wrapped", "memory", "url"])
-@pytest.mark.usefixtures("vault")
 def test_rewritten_data_changes_the_fingerprint(foreign, path, xy, kind):
     store = {
         "folder": LocalStore(path),
         "wrapped": WrapperStore(LocalStore(path)),
         "memory": MemoryStore(),
-        "url": zarr.storage.FsspecStore.from_url("vault://lab/data", {"token": "hunter2"}),
+        "url": zarr.storage.FsspecStore.from_url(f"file://{path}", {"auto_mkdir": True}),
     }[kind]
     group = foreign(store, options={"X": {"compressors": None}}, X=xy[0], y=xy[1])
     for file in path.rglob("*"):
