@@ -58,6 +58,15 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return njit(error_model="numpy", **options)(function)  # type: ignore[no-any-return]
 
 
+def pasted[F: Callable[..., Any]](function: F) -> F:
+    """Compile a part only within its callers.
+
+    Numba optimises a part together with all that it calls. One that calls long parts, and has
+    few callers, would have those optimised once more.
+    """
+    return njit(inline="always")(function)  # type: ignore[no-any-return]
+
+
 def reads(dtype: Any, ndim: int = 1) -> Any:
     """The type of an input array. It admits read-only arrays, as deserialised ones are."""
     return types.Array(dtype, ndim, "C", readonly=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 
 from dvalid.arrays import Array, Floats, Ints
-from dvalid.native.compiling import ZERO, inlined, kernel, reads, writes
+from dvalid.native.compiling import ZERO, kernel, pasted, reads, writes
 from dvalid.trees.rules import MISSING
 
 _N_QUANTILES, _N_TAIL, _N_GRID = 128, 21, 80
@@ -21,7 +21,7 @@ def cut(ordered: Floats, features: Ints, edges: Floats, centres: Floats) -> None
     _cut(ordered, features, gaps, following, np.empty(len(gaps), bool), edges, centres)
 
 
-@inlined
+@pasted
 def _choose(values: Floats, n: int, following: Ints, n_gaps: int, chosen: Array) -> None:
     """Flag the 254 gaps that become edges. `following` has the first gap from each place on."""
     for k in range(1, _N_QUANTILES):

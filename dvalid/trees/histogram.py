@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from dvalid.native.compiling import FALSE, TRUE, inlined
+from dvalid.native.compiling import FALSE, TRUE, inlined, pasted
 from dvalid.native.lanes import add_to, lanes
 from dvalid.native.machine import Pointer, advance, count_bits, lowest_bit, prefetch, take_flags
 from dvalid.trees.rules import N_BINS
@@ -151,7 +151,7 @@ def _fill_wide(w: Workspace, node: Node, features: Pointer, size: int) -> None:
                 _add(features, size, node.width, w.seen, False, targets)
 
 
-@inlined
+@pasted
 def fill(w: Workspace, node: Node, features: Pointer, size: int) -> None:
     """Add the node's rows, in order, to the histograms of `size` features in one sweep."""
     if node.width != PAIR:

@@ -6,7 +6,7 @@ Each total can be continued over further rows, so a node on disk adds up exactly
 import numpy as np
 
 from dvalid.arrays import Array, Floats
-from dvalid.native.compiling import FALSE, TRUE, ZERO, inlined
+from dvalid.native.compiling import FALSE, TRUE, ZERO, inlined, pasted
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import DENSE, Node
 from dvalid.trees.search import settle
@@ -92,7 +92,7 @@ def conclude(w: Workspace, start: int, stop: int, pivot: float, sums: Sums, vari
     return Node(start, stop, sums[0], float(sums[2]), sums[1], pivot, width, variety, dense)
 
 
-@inlined
+@pasted
 def describe(w: Workspace, start: int, stop: int) -> Node:
     """Return the node of a range of rows."""
     pivot = w.pairs[2 * start + 1]

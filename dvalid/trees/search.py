@@ -4,7 +4,7 @@ Gini impurity is the variance of the class indicators, so one criterion serves a
 weight W and sums S in the node, and w and s on the left, the gain is |sW - Sw|^2 / (w (W - w) W).
 """
 
-from dvalid.native.compiling import ZERO, inlined
+from dvalid.native.compiling import ZERO, inlined, pasted
 from dvalid.native.lanes import lane, lanes, load, store
 from dvalid.native.machine import Pointer, advance
 from dvalid.trees.histogram import Node, fill, occupied
@@ -21,7 +21,7 @@ _MARGIN = 1 + 1e-10
 """A later split must win by this factor, so that rounding does not break ties."""
 
 
-@inlined
+@pasted
 def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
     """Return (feature, rule, gain), with feature -1 if the node cannot be split.
 
@@ -48,7 +48,7 @@ def best_split(w: Workspace, node: Node, key: int) -> tuple[int, int, float]:
     return with_gain(node, best)
 
 
-@inlined
+@pasted
 def search_sweep(w: Workspace, node: Node, first: int, size: int, best: Best) -> Best:
     """Search the filled histograms of `size` drawn features, for a split that beats the best."""
     feature, rule, bar = best
@@ -82,7 +82,7 @@ def draw(w: Workspace, first: int, stop: int, key: int) -> int:
     return key
 
 
-@inlined
+@pasted
 def _search_feature(
     w: Workspace, node: Node, feature: int, slot: int, bar: float
 ) -> tuple[int, float]:
