@@ -110,10 +110,10 @@ def square(name, is_ours):
     import dvalid as dv
 
     model, shape = SQUARE[name]
-    X, y = regression(*shape)
+    (X, y), repeats = regression(*shape), 7  # Either side's processes start during the first few.
     if is_ours:
-        return timed(lambda: dv.cross_validate(model, (X, y), progress=False))[0]
-    return timed(lambda: model_selection.cross_validate(model, X, y, n_jobs=-1))[0]
+        return timed(lambda: dv.cross_validate(model, (X, y), progress=False), repeats)[0]
+    return timed(lambda: model_selection.cross_validate(model, X, y, n_jobs=-1), repeats)[0]
 
 
 def run():

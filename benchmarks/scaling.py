@@ -33,7 +33,7 @@ def trees(n_workers):
     with workers(n_workers, 1):
         dv.cross_validate(DecisionTreeClassifier(max_depth=1), data)
         model = DecisionTreeClassifier()
-        return timed(lambda: dv.sweep(model, data, grid=grid, progress=False), 5)[0]
+        return timed(lambda: dv.sweep(model, data, grid=grid, progress=False), 2)[0]
 
 
 def busy_share(n_fits=640):
@@ -97,7 +97,9 @@ def chunk_costs():
 
 
 def run():
-    one, two = apart(trees, 1), apart(trees, 2)
+    # In turns, since a shared machine's speed drifts from one minute to the next.
+    pairs = [(apart(trees, 1), apart(trees, 2)) for _ in range(3)]
+    one, two = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
     figures = f"{one:.3g} s, {two:.3g} s: {one / two:.2f}x (floor 1.7x)"
     yield verdict("2 workers against 1", figures, one / two >= 1.7)
     share = apart(busy_share)
