@@ -108,7 +108,7 @@ def _try(entrants: Sequence[Entrant], stage: _Stage) -> Iterator[Outcome]:
 
 def _try_together(family: list[Entrant], stage: _Stage) -> Iterator[Outcome]:
     """Fit the steps that all have in common once, unless their output is too large to keep."""
-    by_step = map(set, zip(*(entrant.keys for entrant in family), strict=True))
+    by_step = map(set, zip(*(entrant.keys for entrant in family), strict=False))  # Lengths differ.
     n_steps = len(list(takewhile(lambda keys: len(keys) == 1, by_step)))
     started = time.perf_counter()
     try:

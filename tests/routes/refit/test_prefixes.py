@@ -161,3 +161,10 @@ def test_costly_steps_make_whole_jobs_and_no_thread_idles(step, n_tasks, monkeyp
     monkeypatch.setattr(start, "CPU_COUNT", 2)
     model, grid = make_pipeline(step, Vandal()), {"vandal__shift": range(6)}
     assert dv.plan(model, (X, NUMBERS), grid=grid).routes.tasks["refit"] == n_tasks
+
+
+def test_pipelines_of_different_lengths_share_a_first_step():
+    models = [make_pipeline(PCA(2), *more, Ridge()) for more in ([], [StandardScaler()])]
+    together = dv.sweep(dict(zip("ab", models, strict=True)), (X, NUMBERS), shortcuts=False)
+    for model, score in zip(models, together.score, strict=True):
+        assert_allclose(score, dv.cross_validate(model, (X, NUMBERS)).score.squeeze())
