@@ -76,6 +76,11 @@ def pickled(value: Any, set_aside: Callable[[Any], object] | None = None) -> tup
             f"The model, a metric or the data cannot be sent to the workers ({error}). Remove "
             "what cannot be pickled, such as a lock, an open file or a connection."
         ) from error
+    except NameError as error:  # cloudpickle evaluates annotations.
+        raise ClusterError(
+            f"The model or a metric cannot be sent to the workers: in an annotation, {error}. "
+            "Import that name, or put the annotation in quotes."
+        ) from error
     return file.getvalue(), pickler.needs
 
 

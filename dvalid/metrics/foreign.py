@@ -1,6 +1,5 @@
 """Users' functions and scikit-learn's scorers, which need all predictions in one place."""
 
-import inspect
 import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -20,6 +19,7 @@ from dvalid.metrics.protocol import (
     Predictions,
     check_bounds,
 )
+from dvalid.signatures import keywords
 from dvalid.target import Target
 
 _RANKING = ("roc_auc_score", "average_precision_score")
@@ -168,7 +168,7 @@ def _finish(call: Callable[[Predictions], float], ranks: bool, state: Gathered) 
 
 def _takes_weights(function: Callable[..., Any]) -> bool:
     try:
-        return "sample_weight" in inspect.signature(function).parameters
+        return "sample_weight" in keywords(function)
     except ValueError:  # Some compiled functions have no signature.
         return False
 

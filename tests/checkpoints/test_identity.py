@@ -20,7 +20,7 @@ from dvalid.engine.checkpoint.identity import Identity
 from tests.checkpoints.cases import rows
 
 CELL = """
-import dataclasses, enum, functools, logging, re, threading
+import dataclasses, enum, functools, logging, re, threading, typing
 import numpy as np, pandas as pd
 from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
@@ -37,6 +37,16 @@ class Kind(enum.Enum):
 @dataclasses.dataclass
 class Settings:
     depth: int = 33
+
+type Side = typing.Literal["left"]
+
+class Span(typing.NamedTuple):
+    width: OnlyForTypeCheckers = 55
+
+def local():
+    class Inner:
+        LIMIT = 66
+    return Inner, Span(), Side.__value__
 
 @functools.cache
 def even(n):
@@ -71,7 +81,7 @@ class Model(RegressorMixin, Base):
     def fit(self, X, y):
         CALLS.append(len(X))
         with LOCK:
-            LOG.debug(even(4), PATTERN)
+            LOG.debug(even(4), PATTERN, local())
         return self
 
 model = make_pipeline(FunctionTransformer(scaled(2.5)), Step(), Model(functools.partial(max, 44)))
@@ -108,6 +118,9 @@ def notebook(cell):
         ("+ 100", "- 100"),
         ('"y"}', '"z"}'),
         ("44", "45"),
+        ("55", "56"),
+        ("66", "67"),
+        ('"left"', '"right"'),
         ("(max,", "(min,"),
     ],
 )
@@ -126,6 +139,7 @@ def test_what_decides_nothing_is_not():
 
 def test_a_class_that_has_been_to_a_worker_and_back():
     portable = CELL.replace("threading.Lock()", "None").replace("stats.norm(0, 7)", "None")
+    portable = portable.replace(", local())", ")")
     model = notebook(portable.replace("@functools.cache", ""))["model"]
     before = digest(model)
     pickle.loads(cloudpickle.dumps(model))
@@ -204,3 +218,34 @@ def test_what_cannot_be_digested_is_refused_before_any_fit(tmp_path):
         with pytest.raises(dv.DvalidError, match="refers to a socket"):
             dv.cross_validate(Reporting(), rows(30), checkpoint=tmp_path)
     assert not fits.is_set()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="Lazy imports came with Python 3.15.")
+@pytest.mark.parametrize(
+    ("statement", "call"),
+    [
+        ("import tardy.deep", "tardy.deep.answer()"),
+        ("from tardy.deep import answer", "answer()"),
+        ("import tardy", "tardy.relayed()"),
+    ],
+)
+def test_a_lazy_import_is_followed(statement, call, tmp_path):
+    (package := tmp_path / "tardy").mkdir()
+    (package / "__init__.py").write_text("lazy from tardy.inner import answer as relayed")
+    script = f"""
+from dvalid.engine.checkpoint.identity import Identity
+lazy {statement}
+lazy import absent
+def use(fails=False):
+    return absent.answer() if fails else {call}
+print(Identity().digest(use), use(), Identity().digest(use))
+"""
+    runs = []
+    for answer in "12":
+        for name in ("deep", "inner"):
+            (package / f"{name}.py").write_text(f"def answer(): return {answer}")
+        printed = subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, text=True)
+        before, given, after = printed.split()
+        assert (given, after) == (answer, before)
+        runs.append(before)
+    assert runs[0] != runs[1]

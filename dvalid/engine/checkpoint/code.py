@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any
 
 _READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_LINE = "__firstlineno__"  # Where the body of a class notes its own line.
 _LOGGING = ("append", "extend", "add")
 
 
@@ -28,10 +29,11 @@ def outline(code: CodeType) -> tuple[Any, ...]:
     names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
     # Compiled as a part of a larger function, or under another __future__, it acts the same.
     flags = code.co_flags & 0x3AC
-    constants = code.co_consts
-    if "__firstlineno__" in code.co_names:  # The body of a class notes its own line.
-        constants = tuple(c for c in constants if c != code.co_firstlineno)
-    return code.co_code, code.co_exceptiontable, constants, arguments, names, flags
+    body: Any = code.co_code, code.co_consts
+    if _LINE in code.co_names:
+        steps = pairwise(dis.get_instructions(code))
+        body = [(step.opname, step.argval) for step, then in steps if then.argval != _LINE]
+    return body, code.co_exceptiontable, arguments, names, flags
 
 
 @lru_cache(maxsize=4096)
@@ -43,10 +45,8 @@ def uses(code: CodeType) -> Uses:
         steps = [step for step in dis.get_instructions(own) if step.opname != "EXTENDED_ARG"]
         for position, (step, following) in enumerate(pairwise(steps)):
             if step.opname in _READS:
-                is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-                (appended if is_attribute and following.argval in _LOGGING else read).add(
-                    step.argval
-                )
+                logs = following.opname == "LOAD_ATTR" and following.argval in _LOGGING
+                (appended if logs else read).add(step.argval)
             elif step.opname == "IMPORT_NAME":
                 level, taken = (before.argval for before in steps[position - 2 : position])
                 imports.append((step.argval, level, taken or ()))

@@ -12,11 +12,12 @@ import random
 import re
 import sys
 import threading
+import types
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache, reduce
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, TypeAliasType
 
 import numpy as np
 import pandas as pd
@@ -38,10 +39,11 @@ _INERT = (*_LOCKS, threading.Semaphore, *_OUTPUTS)  # They decide no answer.
 # The global generators start anywhere in each process, and SciPy's distributions refer to one.
 _UNSEEDED = (check_random_state(None), random.random.__self__)  # type: ignore[attr-defined]
 _CACHED = type(lru_cache(int))
+_LAZY: Any = getattr(types, "LazyImportType", None)  # From Python 3.15 on.
 # What Python notes on a class, some of it only once the class has been pickled or inspected.
 _BOOKKEEPING = re.compile(
     r"__(dict|weakref|module|doc|slotnames|firstlineno|static_attributes|annotat\w+|dataclass_\w+"
-    r"|orig_bases|parameters|abstractmethods)__|_abc_impl"
+    r"|orig_bases|parameters|abstractmethods|classdictcell)__|_abc_impl"
 )
 
 
@@ -185,13 +187,16 @@ class _Walk:
         title = self._title(module.__name__, "")
         if is_library(module.__name__) or module in within:
             return title
-        held = dict(vars(module))
-        names = [n for n in held if not n.startswith("__")] if names is None else names
+        names = [n for n in vars(module) if not n.startswith("__")] if names is None else names
+        held = {}
+        for name in sorted(names):
+            with suppress(Exception):  # Asking, unlike `vars`, carries out a lazy import.
+                held[name] = getattr(module, name)
         return title + ",".join(
             self._module(own, names, (*within, module))
             if isinstance(own := held[name], ModuleType)
             else f"{name}={self.text(own)}"
-            for name in sorted(held.keys() & names)
+            for name in sorted(held.keys() & vars(module))
         )
 
     def _title(self, module: Any, name: str) -> str:
@@ -202,6 +207,9 @@ def _outside(function: FunctionType) -> dict[str, Any]:
     """Return the globals that a user's function reads, and the modules that it imports."""
     used, scope = uses(function.__code__), function.__globals__
     found = {name: scope[name] for name in used.read | used.appended if name in scope}
+    for name in [name for name, value in found.items() if type(value) is _LAZY]:
+        with suppress(Exception):
+            found[name] = found.pop(name).resolve()
     for name in used.appended & found.keys():
         if type(found[name]) in (list, set):  # A log of calls, which no call depends on.
             del found[name]
@@ -222,6 +230,9 @@ def _parts(value: Any) -> Any:
         return value.fget, value.fset
     if isinstance(value, cached_property):
         return [value.func]
+    if kind is TypeAliasType:
+        with suppress(NameError):
+            return value.__name__, value.__value__
     if kind is _CACHED:
         return [value.__wrapped__]
     if kind.__module__.startswith("numba.") and hasattr(value, "__wrapped__"):

@@ -11,7 +11,6 @@ from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from dvalid.block import Block
 from dvalid.engine.sharing import one_at_a_time
@@ -19,6 +18,7 @@ from dvalid.errors import InputError
 from dvalid.routes.models import contents, parts
 from dvalid.routes.problem import Problem
 from dvalid.routes.refit.inner import ask_for_groups, listed_folds, seed_encoders
+from dvalid.signatures import fit_takes
 from dvalid.splits.folds import Split
 from dvalid.splits.foreign import takes_groups
 
@@ -105,7 +105,7 @@ class Fitter:
 
 def _takes(part: Any, name: str) -> bool:
     if hasattr(part, "fit"):
-        return bool(has_fit_parameter(part, name))
+        return fit_takes(part, name)
     return name == "groups" and takes_groups(part)
 
 

@@ -16,11 +16,11 @@ from sklearn.ensemble import (
 )
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import TargetEncoder
-from sklearn.utils.validation import has_fit_parameter
 
 from dvalid.block import Block
 from dvalid.errors import InputError
 from dvalid.routes.models import own_params, parts
+from dvalid.signatures import fit_takes
 from dvalid.splits.splitters import KFold
 
 # The parameters whose estimators are fitted on the very rows that their owner is.
@@ -71,7 +71,7 @@ def listed_folds(model: Any, rows: Block, classifies: bool, seed: int) -> Iterat
 
 
 def _listable(model: Any) -> Iterator[Any]:
-    if _counts_folds(model) and not has_fit_parameter(model, "groups"):
+    if _counts_folds(model) and not fit_takes(model, "groups"):
         yield model
     for kind, name in _SAME_ROWS.items():
         if isinstance(model, kind):
@@ -91,7 +91,7 @@ def _splitter(part: Any, classifies: bool, seed: int) -> KFold:
 
 
 def _hands_on_groups(part: Any) -> bool:
-    if has_fit_parameter(part, "groups"):
+    if fit_takes(part, "groups"):
         return True
     with sklearn.config_context(enable_metadata_routing=True):
         try:

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from inspect import signature
 from typing import Any
 
 import cloudpickle
@@ -20,6 +19,7 @@ from dvalid.errors import InputError
 from dvalid.routes.refit.loading import own_copy
 from dvalid.routes.steps import estimators, is_skipped
 from dvalid.routes.stream.mixing import Batches
+from dvalid.signatures import keywords
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Step:
     @cached_property
     def keywords(self) -> frozenset[str]:
         """The arguments of its `partial_fit`."""
-        return frozenset(signature(self.estimator.partial_fit).parameters)
+        return keywords(self.estimator.partial_fit)
 
     def learn(self, rows: Block, classes: Array | None) -> None:
         """Fit one batch, which it may overwrite."""
