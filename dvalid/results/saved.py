@@ -105,8 +105,7 @@ def _from_xarray(place: Any, name: str) -> Any:
     remedy = "Pass a checkpoint's folder, or a result that was saved with to_zarr or to_netcdf."
     with explained(f"{name} cannot be opened", remedy):
         if files.isfile(path):
-            with files.open(path) as file:
-                result = xr.load_dataset(path if "file" in files.protocol else file)
+            result = xr.load_dataset(path if "file" in files.protocol else files.cat_file(path))
         elif any(files.exists(f"{path}/{mark}") for mark in _ZARR_MARKS):
             store = place if isinstance(place, fsspec.FSMap) else as_store(place)
             result = xr.open_zarr(store, chunks=None, consolidated=False)
