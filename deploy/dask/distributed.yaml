@@ -5,7 +5,13 @@ distributed:
     default-scheme: tls
     tls:
       min-version: 1.3
+  # The preload keeps one broken TLS connection from closing a process's others.
+  client:
+    preload: [dvalid.preload]
+  nanny:
+    preload: [dvalid.preload]
   scheduler:
+    preload: [dvalid.preload]
     http:
       # Dask's own list, without the proxy to the workers' ports.
       routes:
@@ -19,6 +25,7 @@ distributed:
         # By default, any page that is open in your browser may connect to the dashboard.
         allow_websocket_origin: ["localhost:8787", "127.0.0.1:8787"]
   worker:
+    preload: [dvalid.preload]
     http:
       routes:
         - distributed.http.health

@@ -1,5 +1,6 @@
 """A notebook and a distant cluster: TLS, object storage, and stores that not everyone sees."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client
+from distributed.comm import connect
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
@@ -161,6 +163,20 @@ def test_certificates_are_private_and_never_replaced(site):
     }
     again = subprocess.run([BIN / "certificates"], env=os.environ | site.env, capture_output=True)
     assert (again.returncode, (tls / "member.pem").read_text()) == (2, before["member.pem"][0])
+
+
+def test_a_peer_that_leaves_before_its_answer_takes_no_worker_along(site):
+    async def leave():
+        comm = await connect(site.client.scheduler.address, **site.client.connection_args)
+        for _ in range(3):
+            await comm.write({"op": "identity"})
+        await comm.close()
+
+    before = site.client.run(os.getpid)
+    for _ in range(5):
+        asyncio.run(leave())
+        assert site.client.run(os.getpid) == before
+        assert site.client.submit(sum, [1, 2], pure=False).result(PATIENCE) == 3
 
 
 def test_nothing_starts_without_certificates(site, tmp_path):
