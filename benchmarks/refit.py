@@ -30,7 +30,7 @@ CASES = {
     ),
     "shared kernel PCA, 2,000 x 20": (
         make_pipeline(StandardScaler(), KernelPCA(30, kernel="rbf"), LogisticRegression()),
-        {"logisticregression__C": [2.0**i for i in range(-6, 6)]},
+        {"logisticregression__alpha": [2.0**-i for i in range(-6, 6)]},
         2_000,
         2,
     ),
