@@ -29,11 +29,13 @@ def outline(code: CodeType) -> tuple[Any, ...]:
     names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
     # Compiled as a part of a larger function, or under another __future__, it acts the same.
     flags = code.co_flags & 0x3AC
-    body: Any = code.co_code, code.co_consts
+    body: Any = code.co_code
+    constants = code.co_consts
     if _LINE in code.co_names:
         steps = pairwise(dis.get_instructions(code))
         body = [(step.opname, step.argval) for step, then in steps if then.argval != _LINE]
-    return body, code.co_exceptiontable, arguments, names, flags
+        constants = ()  # The steps hold them.
+    return body, code.co_exceptiontable, constants, arguments, names, flags
 
 
 @lru_cache(maxsize=4096)
