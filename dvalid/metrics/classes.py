@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dvalid.arrays import Floats, Ints
+from dvalid.block import join
 from dvalid.metrics.protocol import BuiltIn, Predictions, mean, ratio
 
 _FEW_CLASSES = 16  # Their table is no larger than the objects around it.
@@ -59,8 +60,8 @@ class Confusion:
         one, two = self.table, other.table
         if not (isinstance(one, Pairs) and isinstance(two, Pairs)):
             return type(self)(self.tabulated() + other.tabulated())
-        weights = None if one.weights is None else np.concatenate([one.weights, two.weights])
-        return self._of(Pairs(one.n_classes, np.concatenate([one.cells, two.cells]), weights))
+        cells, weights = join([one.cells, two.cells]), join([one.weights, two.weights])
+        return self._of(Pairs(one.n_classes, cells, weights))
 
     def tabulated(self) -> Floats:
         """Return the table."""

@@ -46,12 +46,9 @@ def confusion_bytes(request: Request) -> int:
 
 def tabulated_bytes(request: Request) -> int:
     """Return what one candidate's confusion tables take, until its folds are added up."""
-    split, table = request.split, table_bytes(request.scoring.target.n_classes)
+    split, whole = request.split, request.n_sides * table_bytes(request.scoring.target.n_classes)
     listed = len(split.folds) // split.n_repeats * confusion_bytes(request)
-    whole, n_apart = (
-        request.n_sides * table,
-        min(len(split.unlike) // split.n_repeats, _MOST_TABLES),
-    )
+    n_apart = min(len(split.unlike) // split.n_repeats, _MOST_TABLES)
     return min(listed, n_apart * whole) + _MERGED_TABLES * min(listed, whole)
 
 

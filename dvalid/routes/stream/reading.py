@@ -19,7 +19,7 @@ _copying: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
-type Readers = Callable[[Source, bool], "Reader"]
+type Readers = Callable[[Source, bool], Reader]
 """Gives a job its reader of a source, which `copies` or does not."""
 
 
